@@ -9,11 +9,12 @@ from pathlib import Path
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.hardware.catalog import load_catalog
 from orchestrator.hardware.model import Hardware
-from orchestrator.plan import review, selection
+from orchestrator.plan import lint
 from orchestrator.plan.cell import Selection
+from orchestrator.plan.matrix.size import limit_sketch
 from orchestrator.plan.planner import Planner
-from orchestrator.plan.size import limit_sketch
-from orchestrator.plan.words import WordReader
+from orchestrator.plan.select import selection
+from orchestrator.plan.select.parser import WordReader
 from orchestrator.spec.model import Spec
 from orchestrator.spec.reader import display_name, in_file_order, read_leniently
 from orchestrator.spec.recipe import Recipe, load_recipes
@@ -49,7 +50,7 @@ class Project:
         problems += _missing_parts(self.spec, problems)
         self.planner = Planner(self.spec, self.catalog, self.recipes, problems)
         if self.planner.is_sound:
-            problems += review.mistakes(self.planner)
+            problems += lint.mistakes(self.planner)
         self.planner.is_sound = not problems
         profiles = WordReader(self.planner)
         for name in self.spec.profiles:

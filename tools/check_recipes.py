@@ -19,13 +19,13 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
-from orchestrator import paths
 from orchestrator.errors import HwmatrixError, InputError, MachineError, suggestion
 from orchestrator.hardware.model import Hardware
-from orchestrator.plan.builds import fit
-from orchestrator.plan.cell import Build
-from orchestrator.plan.releases import Wanted, has_python, look_up
+from orchestrator.plan.cell import FrameworkBuild
+from orchestrator.plan.frameworks.builds import fit
+from orchestrator.plan.frameworks.releases import Wanted, has_python, look_up
 from orchestrator.spec.recipe import load_recipes
+from orchestrator.util import paths
 
 PYTHONS = tuple(f"3.{minor}" for minor in range(8, 16))
 WHEELS_ONLY = ("--only-binary", ":all:", "--python-platform", "x86_64-manylinux_2_35")
@@ -36,7 +36,7 @@ def uv_pip(*words: str | Path, stdin: str = "") -> subprocess.CompletedProcess[s
     return subprocess.run([find_uv_bin(), "pip", *words], input=stdin, capture_output=True, text=True)
 
 
-def resolve(build: Build, sources: Sequence[str], python: str) -> list[str]:
+def resolve(build: FrameworkBuild, sources: Sequence[str], python: str) -> list[str]:
     """The pins of everything that the build installs; none if this Python lacks a wheel."""
     options = ("--python-version", python, "--no-header", "--no-annotate", *WHEELS_ONLY, *sources)
     done = uv_pip("compile", "-", *options, stdin="\n".join(build.requirements))

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from orchestrator import paths
 from orchestrator.hardware.catalog import load_catalog
 from orchestrator.hardware.model import Hardware
-from orchestrator.plan.releases import Wanted, look_up
+from orchestrator.plan.frameworks.releases import Wanted, look_up
 from orchestrator.spec.recipe import Recipe, ends, load_recipes
+from orchestrator.util import paths
 
 PAGE = paths.IMAGES.parent / "docs" / "frameworks.md"
 CARDS = ("p100", "v100", "t4", "a100", "l4", "h100", "gh200", "b200", "rtx5090", "mi300x", "navi31")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from orchestrator.errors import InputError, suggestion
 
 if TYPE_CHECKING:
-    from orchestrator.backends.interface import Backend, Context
+    from orchestrator.backends.api import Backend, BuildContext
 
 _CLASSES = {
     "docker": ("docker.backend", "DockerBackend"),
@@ -16,7 +16,7 @@ _CLASSES = {
 NAMES = tuple(_CLASSES)
 
 
-def create(name: str, context: "Context") -> "Backend":
+def create(name: str, context: "BuildContext") -> "Backend":
     if name not in _CLASSES:
         raise InputError(f"unknown backend '{name}'{suggestion(name, NAMES)}")
     module, class_name = _CLASSES[name]

@@ -84,7 +84,7 @@ class Job(Struct, frozen=True, kw_only=True):
     in_place: bool = False
 
 
-class Ending(Struct, frozen=True, kw_only=True):
+class JobExit(Struct, frozen=True, kw_only=True):
     """How a job ended, as seen from outside."""
 
     #: 128 + N for signal N.

@@ -2,7 +2,7 @@
 
 from typing import Protocol, runtime_checkable
 
-from orchestrator.hardware.ledger import Ledger
+from orchestrator.leases.store import LeaseStore
 
 
 @runtime_checkable
@@ -12,5 +12,5 @@ class SharedMachine(Protocol):
     memory: int | None
 
     @property
-    def ledger(self) -> Ledger:
+    def ledger(self) -> LeaseStore:
         """Where its leases are kept."""

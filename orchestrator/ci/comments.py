@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from orchestrator.ci.jobs import CiJob
-from orchestrator.ci.selects import ids
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.plan.cell import Cell
+from orchestrator.plan.select.condition_writer import ids
 
 #: What a reader does not see as a command: fenced code and HTML comments.
 INERT = r"(?ms)^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|<!--.*?(?:-->|\Z)"

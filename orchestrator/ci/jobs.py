@@ -8,10 +8,10 @@ from operator import and_
 from statistics import median
 from typing import NamedTuple, TypeVar
 
-from orchestrator.ci.selects import MOST_CHARACTERS, Speller, join
 from orchestrator.errors import InputError
 from orchestrator.plan.cell import Cell
-from orchestrator.plan.shards import image_key, plan_digest
+from orchestrator.plan.select.condition_writer import MOST_CHARACTERS, ConditionWriter, join
+from orchestrator.plan.select.shards import image_key, plan_digest
 
 T = TypeVar("T")
 Runner = tuple[str, ...]
@@ -54,7 +54,7 @@ class _Batch(NamedTuple):
 
 
 def plan_tests(
-    cells: Sequence[Cell], system: System, durations: Mapping[str, float], speller: Speller | None = None
+    cells: Sequence[Cell], system: System, durations: Mapping[str, float], speller: ConditionWriter | None = None
 ) -> list[CiJob]:
     """Each of `cells` in one job, the longest job first. Without a `speller`, jobs list their cells' ids."""
     known = [durations[cell.id] for cell in cells if cell.id in durations]
@@ -79,7 +79,7 @@ def plan_builds(cells: Sequence[Cell], system: System) -> list[CiJob]:
     return _jobs(_balanced(batches, _MOST_BUILD_JOBS, lambda batch: batch.seconds), lambda index: "")
 
 
-def _spelt(cells: list[Cell], speller: Speller | None) -> list[tuple[list[Cell], str | None]]:
+def _spelt(cells: list[Cell], speller: ConditionWriter | None) -> list[tuple[list[Cell], str | None]]:
     """The cells with their condition, in as many parts as it takes to fit each in one argument."""
     condition = speller.condition(cells) if speller else None
     if len(join([(cells, condition)]).encode()) <= MOST_CHARACTERS or len(cells) == 1:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from orchestrator.ci.jobs import CiJob
 from orchestrator.errors import Exit
-from orchestrator.run.checkout import repository_top
+from orchestrator.source.checkout import repository_top
 
 RESULTS = ".hwmatrix/results"
 REPORT = ".hwmatrix/report"

@@ -10,21 +10,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from orchestrator.backends.interface import Cancelled
+from orchestrator.backends.api import Cancelled
 from orchestrator.cli import running
 from orchestrator.errors import Exit, InputError
+from orchestrator.executors.slurm.folder import Folder
+from orchestrator.executors.slurm.follow import SlurmRun
+from orchestrator.executors.slurm.request import sbatch_lines
+from orchestrator.executors.slurm.submit import prepare
+from orchestrator.executors.slurm.worker import Job
+from orchestrator.history.project_history import History
 from orchestrator.plan.cell import Selection
 from orchestrator.project import Project, open_project
 from orchestrator.report.closing import print_results
 from orchestrator.report.live import open_view
-from orchestrator.report.text import print_json
 from orchestrator.results.store import load
-from orchestrator.run.history import History
-from orchestrator.run.slurm.folder import Folder
-from orchestrator.run.slurm.follow import SlurmRun
-from orchestrator.run.slurm.job import Job
-from orchestrator.run.slurm.request import sbatch_lines
-from orchestrator.run.slurm.submit import prepare
+from orchestrator.util.text import print_json
 
 _NOT_ON_SLURM = ("cached", "repeat", "until_fail")
 _WITH_ATTACH = ("attach", "on", "file", "json", "verbose", "detach")

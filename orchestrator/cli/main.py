@@ -41,7 +41,7 @@ class Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(200_000)  # Imports and plans make many objects and little garbage.
     if argv is None and "_ARGCOMPLETE" in os.environ:
-        importlib.import_module("orchestrator.cli.completion").answer_the_shell()
+        importlib.import_module("orchestrator.cli.commands.completion").answer_the_shell()
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -49,10 +49,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return code
     except HwmatrixError as error:
-        from orchestrator.report.text import inert
+        from orchestrator.util.text import escape_line
 
         # A message may quote a comment or a results file.
-        print("\n".join(map(inert, str(error).split("\n"))), file=sys.stderr)
+        print("\n".join(map(escape_line, str(error).split("\n"))), file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
@@ -90,7 +90,7 @@ def split_command(words: list[str]) -> tuple[str, list[str]]:
 def _command(name: str) -> ModuleType:
     if name not in COMMANDS:
         raise InputError(f"hwmatrix: unknown command '{name}'{suggestion(name, COMMANDS)}")
-    return importlib.import_module(f"orchestrator.cli.{name}")
+    return importlib.import_module(f"orchestrator.cli.commands.{name}")
 
 
 def parser_of(name: str) -> Parser:

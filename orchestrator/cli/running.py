@@ -13,15 +13,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator import backends
-from orchestrator.backends.interface import Backend
+from orchestrator.backends.api import Backend
 from orchestrator.cli.options import positive
 from orchestrator.errors import Exit, InputError, suggestion
+from orchestrator.history.project_history import new_run_folder
 from orchestrator.plan.cell import Cell, Selection
 from orchestrator.project import Project
 from orchestrator.report.live import open_view
 from orchestrator.results.record import Results
 from orchestrator.run.dry_run import dry_run
-from orchestrator.run.history import new_run_folder
 from orchestrator.run.options import RunOptions
 from orchestrator.run.runner import Run, new_context
 

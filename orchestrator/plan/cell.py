@@ -23,7 +23,7 @@ class Base(Struct, frozen=True, kw_only=True):
     builtin: bool = False
 
 
-class Build(Struct, frozen=True, kw_only=True):
+class FrameworkBuild(Struct, frozen=True, kw_only=True):
     """One framework as a row installs it: a recipe's entry for that version, vendor and toolkit."""
 
     framework: str
@@ -163,7 +163,7 @@ class Cell(Struct, frozen=True, kw_only=True):
     #: The row's CUDA or ROCm, declared or chosen.
     toolkit: str | None = None
     python: str | None = None
-    builds: tuple[Build, ...] = ()
+    builds: tuple[FrameworkBuild, ...] = ()
     settings: Settings
     #: In file order, expired ones too.
     verdicts: tuple[Verdict, ...] = ()

@@ -8,11 +8,11 @@ from msgspec import Struct
 from orchestrator.errors import Place
 from orchestrator.plan.cell import Cell
 from orchestrator.plan.facts import Axes
+from orchestrator.plan.matrix.rows import Point, Rows, points
+from orchestrator.plan.matrix.vocabulary import TOOLKITS
 from orchestrator.plan.planner import ID, Planner, named_ids
-from orchestrator.plan.rows import Point, Rows, points
-from orchestrator.plan.selection import matching
-from orchestrator.plan.settings import written_in
-from orchestrator.plan.vocabulary import TOOLKITS
+from orchestrator.plan.select.selection import matching
+from orchestrator.plan.settings.merge import written_in
 from orchestrator.spec.conditions import Condition, conjuncts
 
 

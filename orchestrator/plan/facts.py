@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from orchestrator.hardware.model import Hardware
-from orchestrator.plan.builds import Fit, fit
 from orchestrator.plan.cell import Facts
-from orchestrator.plan.vocabulary import TOOLKITS, Vocabulary
+from orchestrator.plan.frameworks.builds import Fit, fit
+from orchestrator.plan.matrix.vocabulary import TOOLKITS, Vocabulary
 
 Axes = dict[str, str]
 

@@ -8,7 +8,7 @@ from itertools import islice, product
 from operator import xor
 
 from orchestrator.plan.facts import Axes
-from orchestrator.plan.vocabulary import Vocabulary
+from orchestrator.plan.matrix.vocabulary import Vocabulary
 
 MAX_LENGTH = 100
 

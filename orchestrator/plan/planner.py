@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.hardware.model import Hardware
-from orchestrator.plan import templates
-from orchestrator.plan.blocks import mistyped_axes, read_blocks
 from orchestrator.plan.cell import Cell, Facts, Pruned
-from orchestrator.plan.cover_space import Constraint
+from orchestrator.plan.cover.space import Constraint
 from orchestrator.plan.facts import Axes, FactFinder
 from orchestrator.plan.ids import Ids
-from orchestrator.plan.rows import Domains, Point, Rows, constraint, find_point, narrowed, points, size
-from orchestrator.plan.rules import Rules, Suite
-from orchestrator.plan.settings import written_in
-from orchestrator.plan.size import limit_products
-from orchestrator.plan.vocabulary import Vocabulary, variable_for
+from orchestrator.plan.matrix.blocks import mistyped_axes, read_blocks
+from orchestrator.plan.matrix.rows import Domains, Point, Rows, constraint, find_point, narrowed, points, size
+from orchestrator.plan.matrix.size import limit_products
+from orchestrator.plan.matrix.vocabulary import Vocabulary, variable_for
+from orchestrator.plan.settings import templates
+from orchestrator.plan.settings.merge import written_in
+from orchestrator.plan.settings.rules import Rules, Suite
 from orchestrator.spec.conditions import ALWAYS, Condition, Term, conjuncts, quote
 from orchestrator.spec.model import Spec
 from orchestrator.spec.recipe import Recipe

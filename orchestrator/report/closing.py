@@ -6,9 +6,9 @@ from pathlib import Path
 
 from orchestrator.report.github import publish
 from orchestrator.report.terminal import print_summary
-from orchestrator.report.text import inert, print_json, print_lines
 from orchestrator.results.exit_code import exit_code, explain_exit
 from orchestrator.results.record import Results
+from orchestrator.util.text import escape_line, print_json, print_lines
 
 
 def print_results(results: Results, folder: Path, *, as_json: bool) -> int:
@@ -19,5 +19,5 @@ def print_results(results: Results, folder: Path, *, as_json: bool) -> int:
     else:
         print_summary(results, folder, sys.stdout)
     if why := explain_exit(results):
-        print_lines([inert(why)], sys.stderr)
+        print_lines([escape_line(why)], sys.stderr)
     return exit_code(results)

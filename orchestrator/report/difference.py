@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from orchestrator.report.text import counted, inert, print_lines, shorten, some
-from orchestrator.results.diff import CellChange, Change, Difference, Kind
+from orchestrator.results.analysis.diff import CellChange, Change, Difference, Kind
+from orchestrator.util.text import abbreviated_list, counted, escape_line, print_lines, shorten
 
 _HEADINGS: dict[Kind, str] = {
     "newly-failing": "Newly failing",
@@ -19,7 +19,7 @@ _MOST_TESTS = 10
 
 
 def print_difference(difference: Difference, file: TextIO) -> None:
-    print_lines([inert(line) for line in _lines(difference)], file)
+    print_lines([escape_line(line) for line in _lines(difference)], file)
 
 
 def _lines(difference: Difference) -> Iterator[str]:
@@ -33,7 +33,7 @@ def _lines(difference: Difference) -> Iterator[str]:
         if alike:
             yield f"{heading}: {counted(sum(map(len, alike.values())), 'cell')}"
             for (move, *details), ids in alike.items():
-                yield f"  {some(ids, 10)}: {move}"
+                yield f"  {abbreviated_list(ids, 10)}: {move}"
                 yield from (f"    {line}" for line in details)
             yield ""
     yield f"{counted(len(difference.cells), 'cell')} changed, {difference.unchanged:,} did not."

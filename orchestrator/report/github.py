@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TextIO
 
 from orchestrator.report.grid import LOOKS
-from orchestrator.report.logs import Tails
+from orchestrator.report.log_tails import Tails
 from orchestrator.report.markdown import LIMIT, render_markdown
-from orchestrator.report.outline import outline
-from orchestrator.report.text import inert, one_line, print_lines, shorten, some
+from orchestrator.report.summary import outline
+from orchestrator.results.analysis.failures import FailureGroup, deciding_log, distinct_failures
 from orchestrator.results.exit_code import explain_exit
-from orchestrator.results.failures import Distinct, deciding_log, distinct_failures
 from orchestrator.results.record import Results
+from orchestrator.util.text import abbreviated_list, escape_line, one_line, print_lines, shorten
 
 # GitHub shows this many errors for a step.
 _MOST_ANNOTATIONS = 10
@@ -37,7 +37,7 @@ def _log_groups(results: Results, folder: Path) -> Iterator[str]:
     for cell in results.cells:
         if log := logs.of(deciding_log(cell)):
             yield _command("group", f"{LOOKS[cell.status].symbol} {one_line(cell.id)}: {cell.status}")
-            yield from map(inert, log.expandtabs().splitlines())
+            yield from map(escape_line, log.expandtabs().splitlines())
             yield "::endgroup::"
 
 
@@ -47,16 +47,16 @@ def _annotations(results: Results) -> Iterator[str]:
         first = distinct.cells[0]
         lines = [
             shorten(distinct.failure.message, 1000),
-            f"In {some([cell.id for cell in distinct.cells])}",
+            f"In {abbreviated_list([cell.id for cell in distinct.cells])}",
             first.repro,
         ]
-        title = shorten(some(distinct.tests, 1) or f"{first.id}: {first.status}", 200)
+        title = shorten(abbreviated_list(distinct.tests, 1) or f"{first.id}: {first.status}", 200)
         yield _command("error", "\n".join(map(one_line, filter(None, lines))), **_place(distinct, project), title=title)
     if why := explain_exit(results):
         yield _command("error", one_line(why), title="hwmatrix")
 
 
-def _place(distinct: Distinct, project: str) -> dict[str, str]:
+def _place(distinct: FailureGroup, project: str) -> dict[str, str]:
     """GitHub wants a path from the top of the repository."""
     failure = distinct.failure
     path = os.path.normpath(os.path.join(project, failure.file or ""))
@@ -73,4 +73,4 @@ def _command(name: str, message: str, **properties: str) -> str:
 
 
 def _escape(text: str) -> str:
-    return "%0A".join(inert(line).replace("%", "%25") for line in text.split("\n"))
+    return "%0A".join(escape_line(line).replace("%", "%25") for line in text.split("\n"))

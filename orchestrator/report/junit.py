@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from typing import NamedTuple
 
-from orchestrator.report.text import one_line, printable
+from orchestrator.results.analysis.failures import evidence, last_failure
 from orchestrator.results.exit_code import explain_exit
-from orchestrator.results.failures import evidence, last_failure
 from orchestrator.results.parts import missing_parts
 from orchestrator.results.record import Attempt, CellResult, Failure, Results, TestResult
+from orchestrator.util.text import one_line, printable
 
 _ELEMENTS = {
     "passed": "",

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from orchestrator.report.text import inert
 from orchestrator.results.record import CellResult
+from orchestrator.util.text import escape_line
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -97,7 +97,7 @@ class PlainView:
     def _print(self, line: str, style: str | None = None) -> None:
         # The run must go on, and clear up, when its terminal has gone.
         with suppress(OSError):
-            sys.stderr.write(inert(line) + "\n")
+            sys.stderr.write(escape_line(line) + "\n")
             sys.stderr.flush()
 
 
@@ -116,7 +116,7 @@ class TerminalView(PlainView):
         lines = []
         for name, (doing, detail, since) in busy[:room]:
             minutes, seconds = divmod(int(time.monotonic() - since), 60)
-            parts = ((f"{doing:<8}", "cyan"), (f" {minutes:>3}:{seconds:02} ", "dim"), inert(f"{name} {detail}"))
+            parts = ((f"{doing:<8}", "cyan"), (f" {minutes:>3}:{seconds:02} ", "dim"), escape_line(f"{name} {detail}"))
             lines.append(Text.assemble(*parts, no_wrap=True, overflow="ellipsis"))
         if len(busy) > room:
             lines.append(Text(f"and {len(busy) - room} more", "dim"))
@@ -134,7 +134,9 @@ class TerminalView(PlainView):
 
     def _print(self, line: str, style: str | None = None) -> None:
         with suppress(OSError):
-            self.console.print(inert(line), style=style, markup=False, highlight=False, emoji=False, soft_wrap=True)
+            self.console.print(
+                escape_line(line), style=style, markup=False, highlight=False, emoji=False, soft_wrap=True
+            )
 
 
 @contextmanager

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from orchestrator.report.grid import LOOKS, Grid, make_grid
-from orchestrator.report.outline import Finding, Outline
-from orchestrator.report.text import one_line, printable, shorten, some
+from orchestrator.report.summary import Finding, Outline
 from orchestrator.results.exit_code import explain_exit
 from orchestrator.results.record import Results
+from orchestrator.util.text import abbreviated_list, one_line, printable, shorten
 
 #: GitHub drops a step summary that is any larger.
 LIMIT = 1024 * 1024
@@ -56,8 +56,8 @@ def _finding(finding: Finding) -> Iterator[str]:
     yield _fenced(finding.evidence)
     fields = {
         "At": finding.place,
-        "Tests": len(finding.tests) > 1 and some(finding.tests, 10),
-        "Cells": some(finding.cells, 10),
+        "Tests": len(finding.tests) > 1 and abbreviated_list(finding.tests, 10),
+        "Cells": abbreviated_list(finding.cells, 10),
         "Log": finding.log,
     }
     yield "\n".join(f"- {name}: {_text(value)}" for name, value in fields.items() if value)

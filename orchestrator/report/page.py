@@ -8,14 +8,14 @@ from pathlib import Path
 from string import Template
 
 from orchestrator.report.grid import LOOKS, choose_axes, coordinates
-from orchestrator.report.logs import Tails
-from orchestrator.report.outline import Outline, rate_in_words, rates_worth_telling
-from orchestrator.report.text import counted, one_line, printable, shorten
+from orchestrator.report.log_tails import Tails
+from orchestrator.report.summary import Outline, rate_in_words, rates_worth_telling
+from orchestrator.results.analysis.failures import evidence
 from orchestrator.results.encoding import encode_in_pieces
 from orchestrator.results.exit_code import explain_exit
-from orchestrator.results.failures import evidence
 from orchestrator.results.record import FAILING, Attempt, CellResult, Failure, Rate, Results
 from orchestrator.results.store import locate
+from orchestrator.util.text import counted, one_line, printable, shorten
 
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = ("elements.js", "overview.js", "cells.js", "tests.js", "timeline.js", "main.js")

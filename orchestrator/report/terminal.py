@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TextIO
 
 from orchestrator.report.grid import LOOKS, Grid, make_grid
-from orchestrator.report.outline import Finding, outline
-from orchestrator.report.text import inert, print_lines, printable, shorten, some
+from orchestrator.report.summary import Finding, outline
 from orchestrator.results.record import Results
 from orchestrator.results.store import locate
+from orchestrator.util.text import abbreviated_list, escape_line, print_lines, printable, shorten
 
 _CODES = {"bad": "31", "warn": "33", "good": "32", "idle": "2", "strong": "1"}
 _GAP = 3
@@ -47,8 +47,8 @@ def _details(finding: Finding, folder: Path) -> Iterator[str]:
     log = locate(folder, finding.log)
     fields = {
         "at": finding.place,
-        "tests": len(finding.tests) > 1 and some(finding.tests, 10),
-        "cells": (finding.tests or len(finding.cells) > 1) and some(finding.cells, 10),
+        "tests": len(finding.tests) > 1 and abbreviated_list(finding.tests, 10),
+        "cells": (finding.tests or len(finding.cells) > 1) and abbreviated_list(finding.cells, 10),
         "log": log and _from_here(log),
         "repro": finding.repro,
     }
@@ -98,7 +98,7 @@ def _table(grid: Grid) -> Iterator[Line]:
 
 
 def _label(text: str) -> str:
-    return shorten(inert(text), 60)
+    return shorten(escape_line(text), 60)
 
 
 def _width(file: TextIO) -> int:
@@ -115,4 +115,4 @@ def _takes_colour(file: TextIO) -> bool:
 
 
 def _styled(text: str, style: str, coloured: bool) -> str:
-    return f"\x1b[{_CODES[style]}m{inert(text)}\x1b[0m" if style and coloured else inert(text)
+    return f"\x1b[{_CODES[style]}m{escape_line(text)}\x1b[0m" if style and coloured else escape_line(text)

@@ -11,22 +11,22 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.backends.interface import Backend, Trouble
+from orchestrator.backends.api import Backend, BackendError
 from orchestrator.backends.job import Environment, Job
+from orchestrator.executors.local.dispatcher import Dispatcher
+from orchestrator.executors.local.gpu_watch import GpuWatch
 from orchestrator.hardware.drivers import driver_problem
-from orchestrator.hardware.leases import Lease
+from orchestrator.judging.judge import AttemptFailure, Sighting, fault_of_tests, judge
+from orchestrator.judging.observation import Observed, artifacts, done_file, observe
+from orchestrator.judging.test_results import TestResults
+from orchestrator.leases.pool import Lease
 from orchestrator.plan.cell import Cell, Verdict
+from orchestrator.plan.verdicts import RuleWatch
 from orchestrator.results.record import Attempt
-from orchestrator.run.dispatcher import Dispatcher
-from orchestrator.run.gpu_watch import GpuWatch
+from orchestrator.run.builds import diagnose_trouble
+from orchestrator.run.events import Progress
 from orchestrator.run.jobs import canaries_of, make_job
-from orchestrator.run.judge import Fault, Sighting, fault_of_tests, judge
-from orchestrator.run.ledger import Ledger
-from orchestrator.run.logs import LogFile, Secrets
-from orchestrator.run.observed import Observed, artifacts, done_file, observe
-from orchestrator.run.progress import Progress
-from orchestrator.run.steps import diagnose_trouble
-from orchestrator.run.verdicts import RuleWatch
+from orchestrator.util.logfile import LogFile, Secrets
 
 MOST_RESTARTS = 5
 
@@ -54,14 +54,14 @@ class AttemptRun:
     environment: Environment
     lease: Lease
     rules: Sequence[Verdict]
-    ledger: Ledger
+    ledger: TestResults
     number: int
     folder: Path
     record: Attempt
     gpu_verified: bool = False
     saw_pytest: bool = False
 
-    def execute(self) -> Fault | None:
+    def execute(self) -> AttemptFailure | None:
         """Fills in `record`, also when the run is cancelled."""
         shared, record = self.shared, self.record
         record.started = time.time()
@@ -78,26 +78,26 @@ class AttemptRun:
             record.cause, record.evidence = fault.cause, fault.evidence
         return fault
 
-    def _check_driver(self, log: LogFile) -> Fault | None:
+    def _check_driver(self, log: LogFile) -> AttemptFailure | None:
         for build in self.cell.builds:
             for gpu in self.lease.gpus:
                 if problem := driver_problem(build.min_driver, gpu):
                     evidence = f"{build.framework} {build.version}: {problem}"
                     log.say(evidence)
-                    return Fault("incompatible", evidence)
+                    return AttemptFailure("incompatible", evidence)
         return None
 
-    def _run_until_settled(self, log: LogFile) -> Fault | None:
+    def _run_until_settled(self, log: LogFile) -> AttemptFailure | None:
         done = self.ledger.keys(failed_too=False)
         while True:
             try:
                 seen = self._run_once(log, done)
-            except Trouble as trouble:
+            except BackendError as trouble:
                 self.record.exit_code = None
                 found = diagnose_trouble(trouble, log, "start", self.cell.settings.retry)
                 # A failure that was seen before the trouble is no less real for it.
                 real = [entry for entry in self.ledger.failed() if entry.failed_in(self.number)]
-                return fault_of_tests(real) if real else Fault(found.cause, found.evidence)
+                return fault_of_tests(real) if real else AttemptFailure(found.cause, found.evidence)
             crashed = [test for test in seen.observed.tests if test.outcome == "running"]
             if not crashed and self.ledger.not_run():  # xdist replaces only so many workers.
                 crashed = [test for test in seen.observed.tests if test.crashed]
@@ -108,7 +108,7 @@ class AttemptRun:
             if self.record.restarts == MOST_RESTARTS:
                 evidence = f"gave up after {MOST_RESTARTS + 1} crashes or hangs, the last in {crashed[0].id}"
                 log.say(evidence)
-                return judge(seen, self.ledger) if self.ledger.failed() else Fault("crash", evidence)
+                return judge(seen, self.ledger) if self.ledger.failed() else AttemptFailure("crash", evidence)
             self.record.restarts += 1
             done |= {test.key for test in seen.observed.tests if test.outcome != "not-run"}
             log.say(f"{crashed[0].id} did not finish; the remaining tests go on in a fresh start")

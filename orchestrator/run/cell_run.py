@@ -5,24 +5,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.backends.interface import Cancelled
+from orchestrator.backends.api import Cancelled
 from orchestrator.backends.job import Environment
 from orchestrator.errors import MACHINE_CAUSES
-from orchestrator.hardware.leases import Lease
+from orchestrator.executors.local.dispatcher import Shortfall
 from orchestrator.hardware.model import Gpu
+from orchestrator.judging.judge import AttemptFailure, all_skipped
+from orchestrator.judging.test_results import TestResults, shows_a_flake
+from orchestrator.leases.pool import Lease
 from orchestrator.plan.cell import Cell, Verdict
+from orchestrator.plan.verdicts import Verdicts, facts_at_run_time, in_force
 from orchestrator.results.record import Attempt, CellResult, Device, Status
 from orchestrator.run.attempt import AttemptRun, Shared
-from orchestrator.run.dispatcher import Shortfall
 from orchestrator.run.jobs import need_of
-from orchestrator.run.judge import Fault, all_skipped
-from orchestrator.run.ledger import Ledger, shows_a_flake
-from orchestrator.run.policy import Again, is_retried, persist
-from orchestrator.run.verdicts import Verdicts, facts_at_run_time, in_force
+from orchestrator.run.retry import Again, is_retried, with_retries
 
 
 class _Try(NamedTuple):
-    fault: Fault | None = None
+    fault: AttemptFailure | None = None
     again: Again | None = None
 
 
@@ -36,7 +36,7 @@ class CellRun:
         self._result = result
         self._folder = folder
         self._need = need_of(cell)
-        self._ledger = Ledger()
+        self._ledger = TestResults()
         self._verdicts = Verdicts(None, ())
         self._lease: Lease | None = None
         self._last = _Try()
@@ -46,7 +46,7 @@ class CellRun:
         shared, result = self._shared, self._result
         self._lease = lease
         try:
-            persist(
+            with_retries(
                 self._attempt,
                 lambda tried: tried.again,
                 self._cell.settings.retry,
@@ -87,7 +87,7 @@ class CellRun:
             self._result.facts = {name: values for name, values in facts.items() if not name.startswith("pip.")}
         self._result.devices = [Device(id=g.id, model=g.model, driver=g.driver, firmware=g.firmware) for g in gpus]
 
-    def _run(self, lease: Lease) -> Fault | None:
+    def _run(self, lease: Lease) -> AttemptFailure | None:
         record = Attempt()
         self._result.attempts.append(record)
         number = len(self._result.attempts)
@@ -108,7 +108,7 @@ class CellRun:
         self._saw_pytest |= attempt.saw_pytest
         return fault
 
-    def _reason_to_retry(self, fault: Fault, lease: Lease) -> Again | None:
+    def _reason_to_retry(self, fault: AttemptFailure, lease: Lease) -> Again | None:
         why = f"{fault.cause}: {fault.evidence}"
         if fault.cause == "oom" and lease.shared and not self._need.whole:
             self._need = dataclasses.replace(self._need, whole=True)
@@ -121,11 +121,11 @@ class CellRun:
             self._need = dataclasses.replace(self._need, avoid=self._need.avoid | {gpu.id for gpu in lease.gpus})
         return Again(fault.cause, why)
 
-    def _is_flake(self, fault: Fault) -> bool:
+    def _is_flake(self, fault: AttemptFailure) -> bool:
         by_test = fault.only_tests and all(_is_flaky(entry.verdict) for entry in self._ledger.failed())
         return fault.excusable and (by_test or _is_flaky(self._verdicts.whole))
 
-    def _conclude(self, fault: Fault | None) -> None:
+    def _conclude(self, fault: AttemptFailure | None) -> None:
         result, whole = self._result, self._verdicts.whole
         if skip := self._verdicts.skip:
             result.status, result.reason = "skipped", skip.reason
@@ -148,7 +148,7 @@ class CellRun:
                 "flaky" if failed_before or any(test.status == "flaky" for test in result.tests) else "passed"
             )
 
-    def _tell_rule_watch(self, fault: Fault | None) -> None:
+    def _tell_rule_watch(self, fault: AttemptFailure | None) -> None:
         watch, whole, name = self._shared.rules, self._verdicts.whole, self._cell.id
         # With arguments such as -k, or a cell that ended early, a rule may have had no chance to match.
         had_its_chance = not self._shared.args and (fault is None or fault.cause == "test")
@@ -166,7 +166,7 @@ def _is_flaky(verdict: Verdict | None) -> bool:
     return verdict is not None and verdict.kind == "flaky"
 
 
-def _failed_status(fault: Fault, whole: Verdict | None) -> Status:
+def _failed_status(fault: AttemptFailure, whole: Verdict | None) -> Status:
     if fault.cause in MACHINE_CAUSES:
         return "error"
     if fault.excusable and whole and whole.kind != "flaky":

@@ -5,15 +5,15 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from orchestrator.backends.interface import Backend, MissingMount
+from orchestrator.backends.api import Backend, MissingMount
 from orchestrator.hardware.devices import placeholder_gpus
-from orchestrator.hardware.discovery import find_gpus
+from orchestrator.hardware.discovery.find import find_gpus
 from orchestrator.hardware.model import Gpu
 from orchestrator.plan.cell import Cell
+from orchestrator.plan.verdicts import in_force, utc_today
 from orchestrator.project import Project
 from orchestrator.run.jobs import make_job, with_host_paths
-from orchestrator.run.logs import secrets_of
-from orchestrator.run.verdicts import in_force, utc_today
+from orchestrator.util.logfile import secrets_of
 
 
 def dry_run(

@@ -7,13 +7,13 @@ from string import Template
 
 from msgspec.structs import replace
 
-from orchestrator.backends.interface import MissingMount
+from orchestrator.backends.api import MissingMount
 from orchestrator.backends.job import Environment, Instructions, Job, TestRule
 from orchestrator.backends.variables import overlaid
-from orchestrator.hardware.leases import Need
 from orchestrator.hardware.model import Gpu
+from orchestrator.leases.pool import Need
 from orchestrator.plan.cell import Cell, EnvChange, Verdict
-from orchestrator.plan.vocabulary import variable_for
+from orchestrator.plan.matrix.vocabulary import variable_for
 
 
 def need_of(cell: Cell) -> Need:

@@ -8,19 +8,19 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from orchestrator.backends.interface import Backend, Context, MissingMount, NotBuilt, Unusable
+from orchestrator.backends.api import Backend, BackendUnavailable, BuildContext, MissingMount, NotBuilt
 from orchestrator.backends.job import Environment
 from orchestrator.errors import MachineError
-from orchestrator.hardware.leases import hold_run
+from orchestrator.leases.pool import hold_run
 from orchestrator.plan.cell import Cell
+from orchestrator.run.admission import open_first
 from orchestrator.run.jobs import with_host_paths
 from orchestrator.run.scheduler import by_environment
-from orchestrator.run.triage import open_first
 
 T = TypeVar("T")
 
 
-def prebuild(cells: Sequence[Cell], names: Sequence[str], context: Context) -> dict[str, Environment | NotBuilt]:
+def prebuild(cells: Sequence[Cell], names: Sequence[str], context: BuildContext) -> dict[str, Environment | NotBuilt]:
     """By cell id. `prepare` is left to the run, since its data stays on the machine that makes it."""
     cells = [replace(cell, settings=replace(cell.settings, prepare=())) for cell in cells]
     with hold_run(context.run_id):
@@ -29,7 +29,7 @@ def prebuild(cells: Sequence[Cell], names: Sequence[str], context: Context) -> d
             return for_each(cells, backend, context, backend.provide)
 
 
-def push(cells: Sequence[Cell], context: Context, *, source: bool) -> dict[str, dict[str, bool] | NotBuilt]:
+def push(cells: Sequence[Cell], context: BuildContext, *, source: bool) -> dict[str, dict[str, bool] | NotBuilt]:
     """By cell id and then by reference, whether each layer had to be pushed."""
     from orchestrator.backends.docker.backend import DockerBackend
 
@@ -37,13 +37,13 @@ def push(cells: Sequence[Cell], context: Context, *, source: bool) -> dict[str, 
     with hold_run(context.run_id), closing(DockerBackend(context)) as backend:
         try:
             backend.open(cells)
-        except Unusable as refusal:
+        except BackendUnavailable as refusal:
             raise MachineError(str(refusal)) from refusal
         return for_each(cells, backend, context, lambda cell: backend.push(cell, source=source))
 
 
 def for_each(
-    cells: Sequence[Cell], backend: Backend, context: Context, make: Callable[[Cell], T]
+    cells: Sequence[Cell], backend: Backend, context: BuildContext, make: Callable[[Cell], T]
 ) -> dict[str, T | NotBuilt]:
     def outcome(cell: Cell) -> T | NotBuilt:
         if lack := backend.cannot_honour(cell):

@@ -12,28 +12,28 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.backends.interface import Cancelled, Context
+from orchestrator.backends.api import BuildContext, Cancelled
 from orchestrator.errors import MachineError
-from orchestrator.hardware.leases import hold_run
-from orchestrator.hardware.machine import usable_cpus
+from orchestrator.executors.local.dispatcher import Dispatcher
+from orchestrator.executors.local.gpu_watch import GpuWatch
+from orchestrator.hardware.discovery.machine import usable_cpus
+from orchestrator.history.project_history import History
+from orchestrator.judging.hints import ignored_file_notices
+from orchestrator.leases.pool import hold_run
 from orchestrator.plan.cell import Cell, Selection
+from orchestrator.plan.verdicts import RuleWatch, expiry_notices, utc_today
 from orchestrator.project import FILE_NAMES, Project
 from orchestrator.results.record import FORMAT, CellResult, Plan, Results
 from orchestrator.results.store import Recorder
+from orchestrator.run.admission import Triage, triage
 from orchestrator.run.attempt import Shared
-from orchestrator.run.checkout import describe_checkout, repository_top
-from orchestrator.run.dispatcher import Dispatcher
-from orchestrator.run.gpu_watch import GpuWatch
-from orchestrator.run.hints import ignored_file_notices
-from orchestrator.run.history import History
-from orchestrator.run.logs import secrets_of
+from orchestrator.run.builds import BuildSteps
+from orchestrator.run.collector import ResultCollector
+from orchestrator.run.events import Progress
 from orchestrator.run.options import RunOptions
-from orchestrator.run.progress import Progress
 from orchestrator.run.scheduler import Scheduler
-from orchestrator.run.steps import BuildSteps
-from orchestrator.run.tally import Tally
-from orchestrator.run.triage import Triage, triage
-from orchestrator.run.verdicts import RuleWatch, expiry_notices, utc_today
+from orchestrator.source.checkout import describe_checkout, repository_top
+from orchestrator.util.logfile import secrets_of
 from orchestrator.version import VERSION
 
 _MOST_CPU_CELLS = 16
@@ -42,13 +42,13 @@ _MOST_BUILDS = 4
 
 def new_context(
     project: Project, cells: tuple[Cell, ...], options: RunOptions, progress: Progress, stop: threading.Event
-) -> tuple[Context, BuildSteps]:
+) -> tuple[BuildContext, BuildSteps]:
     secrets = secrets_of(cells)
     steps = BuildSteps(
         options.out / "builds", secrets, progress, stop, min(_MOST_BUILDS, options.jobs or usable_cpus())
     )
     run_id = uuid.uuid4().hex[:12]
-    return Context(
+    return BuildContext(
         root=project.root, run_id=run_id, steps=steps, stop=stop, rebuild=options.rebuild, out=options.out
     ), steps
 
@@ -95,7 +95,9 @@ class Run:
         results, options = self.results, self._options
         recorder = Recorder(results, options.out)
         recorder.changed()
-        tally = Tally(results, recorder, self._progress, self._steps.notice, self._stop, fail_fast=options.fail_fast)
+        tally = ResultCollector(
+            results, recorder, self._progress, self._steps.notice, self._stop, fail_fast=options.fail_fast
+        )
         try:
             with hold_run(results.run):
                 self._run_cells(tally)
@@ -108,7 +110,7 @@ class Run:
             if not options.repro:
                 self._history.remember(results.cells, options.out / "results.json")
 
-    def _run_cells(self, tally: Tally) -> None:
+    def _run_cells(self, tally: ResultCollector) -> None:
         today = utc_today()
         for text in expiry_notices(self._cells, today):
             self._steps.notice(text)

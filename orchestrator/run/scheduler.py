@@ -14,21 +14,21 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from orchestrator.backends.interface import Cancelled, MissingMount, NotBuilt
+from orchestrator.backends.api import Cancelled, MissingMount, NotBuilt
 from orchestrator.backends.job import Environment
-from orchestrator.hardware.leases import Lease
-from orchestrator.hardware.machine import usable_cpus
+from orchestrator.executors.local.dispatcher import Shortfall, rank
+from orchestrator.hardware.discovery.machine import usable_cpus
 from orchestrator.hardware.model import Gpu
+from orchestrator.history.project_history import History
+from orchestrator.leases.pool import Lease
 from orchestrator.plan.cell import Cell
 from orchestrator.results.record import CellResult, Image
 from orchestrator.results.repeats import combine
 from orchestrator.run.attempt import Shared
 from orchestrator.run.cell_run import CellRun
-from orchestrator.run.dispatcher import Shortfall, rank
-from orchestrator.run.history import History
+from orchestrator.run.collector import ResultCollector
 from orchestrator.run.jobs import need_of
 from orchestrator.run.options import RunOptions
-from orchestrator.run.tally import Tally
 from orchestrator.version import VERSION
 
 _MOST_PROVIDERS = 64
@@ -49,7 +49,7 @@ class _Series:
 
 class Scheduler:
     def __init__(
-        self, shared: Shared, options: RunOptions, tally: Tally, history: History, gpus: Sequence[Gpu]
+        self, shared: Shared, options: RunOptions, tally: ResultCollector, history: History, gpus: Sequence[Gpu]
     ) -> None:
         self._shared = shared
         self._options = options

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from orchestrator.errors import InputError, Place, Problem
-from orchestrator.spec.survey import QUOTE_IT, TOO_DEEP, Sketch, survey
+from orchestrator.spec.yaml_limits import QUOTE_IT, TOO_DEEP, Sketch, survey
 
 MAX_BYTES = 2 << 20
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from orchestrator.errors import Cause, Place
-from orchestrator.spec.shapes import OTHER_KEYS, Text
+from orchestrator.spec.types import OTHER_KEYS, Text
 
 Texts = tuple[Text, ...]
 

@@ -16,8 +16,8 @@ from yaml.constructor import SafeConstructor
 
 from orchestrator.errors import InputError, Place, Problem, suggestion
 from orchestrator.spec.document import compose
-from orchestrator.spec.shapes import OTHER_KEYS, Field, Shape, Text, fields_of, shape_of
-from orchestrator.spec.survey import QUOTE_IT, Sketch
+from orchestrator.spec.types import OTHER_KEYS, Field, Shape, Text, fields_of, shape_of
+from orchestrator.spec.yaml_limits import QUOTE_IT, Sketch
 
 T = TypeVar("T")
 

@@ -9,10 +9,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
-from orchestrator import paths
 from orchestrator.errors import InputError, Place, Problem, suggestion
 from orchestrator.spec.document import MAX_BYTES, text_of
 from orchestrator.spec.reader import display_name, read_yaml
+from orchestrator.util import paths
 
 Platform = Literal["cpu", "cuda", "rocm"]
 Variables = dict[str, str]

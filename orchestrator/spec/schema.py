@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from orchestrator.spec.shapes import OTHER_KEYS, Shape, fields_of
+from orchestrator.spec.types import OTHER_KEYS, Shape, fields_of
 
 Schema = dict[str, Any]
 

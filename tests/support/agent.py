@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from orchestrator.backends.job import Instructions
-from orchestrator.paths import AGENT
-from orchestrator.run.observed import done_file, observe
+from orchestrator.judging.observation import done_file, observe
+from orchestrator.util.paths import AGENT
 
 
 class Agent:

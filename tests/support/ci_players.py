@@ -8,7 +8,7 @@ import subprocess
 
 import yaml
 
-from orchestrator.ci.pipelines import PATHS
+from orchestrator.scaffold.pipelines import PATHS
 
 
 class Machine:

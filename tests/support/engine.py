@@ -17,7 +17,7 @@ _NEEDED = ".needed-the-engine"
 
 @pytest.fixture(scope="session")
 def base_image(tmp_path_factory):
-    from orchestrator.backends.docker.bootstrap import bootstrap
+    from orchestrator.backends.docker.building.bootstrap import bootstrap
 
     (tmp_path_factory.getbasetemp() / _NEEDED).touch()
     with open(Path(tempfile.gettempdir(), f"hwmatrix-tests-{os.getuid()}.lock"), "w") as lock:
@@ -49,14 +49,15 @@ def pytest_sessionfinish(session):
     top = session.config._tmp_path_factory.getbasetemp()
     if hasattr(session.config, "workerinput") or not any([*top.glob(_NEEDED), *top.glob(f"*/{_NEEDED}")]):
         return
-    from orchestrator.backends.docker import layout, prune
-    from orchestrator.backends.docker.engine import Engine
-    from orchestrator.backends.interface import Unusable
+    from orchestrator.backends.api import BackendUnavailable
+    from orchestrator.backends.docker import layout
+    from orchestrator.backends.docker.building import prune
+    from orchestrator.backends.docker.engine.connection import Engine
 
     def made_here(labels):
         return labels[layout.KIND] != "python" and labels.get(layout.CHECKOUT, "").startswith(f"{top}/")
 
     try:
         prune.remove_matching(Engine(), made_here)
-    except Unusable:
+    except BackendUnavailable:
         return

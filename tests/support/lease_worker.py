@@ -8,9 +8,9 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from orchestrator.hardware.leases import Need, Pool, hold_run
-from orchestrator.hardware.machine import Machine
+from orchestrator.hardware.discovery.machine import Machine
 from orchestrator.hardware.model import Gpu
+from orchestrator.leases.pool import Need, Pool, hold_run
 
 MACHINE = Machine(tuple(Gpu(id=f"G{number}", hardware="a100", vendor="nvidia") for number in range(8)), cpus=16)
 CELLS = 130

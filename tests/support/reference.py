@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from orchestrator.spec import model
-from orchestrator.spec.shapes import OTHER_KEYS, fields_of
+from orchestrator.spec.types import OTHER_KEYS, fields_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "matrix-file.md"
 _TABLE = re.compile(r"(<!-- keys of (\w+) -->\n)(?:\|.*\n)*")

@@ -144,7 +144,8 @@ def tiny_image(name):
 
 def forget(folder):
     """Removes what was built or pulled for checkouts under `folder`, as if the next job had an engine of its own."""
-    from orchestrator.backends.docker import layout, prune
-    from orchestrator.backends.docker.engine import Engine
+    from orchestrator.backends.docker import layout
+    from orchestrator.backends.docker.building import prune
+    from orchestrator.backends.docker.engine.connection import Engine
 
     return prune.remove_matching(Engine(), lambda labels: labels.get(layout.CHECKOUT, "").startswith(f"{folder}/"))

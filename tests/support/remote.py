@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
-from orchestrator.backends.docker.endpoint import find_endpoint
+from orchestrator.backends.docker.engine.endpoint import find_endpoint
 from support import needs
 
 MAX_SESSIONS = 4

@@ -13,9 +13,9 @@ from datetime import datetime, timezone
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from orchestrator.backends.indexes import Files
-from orchestrator.backends.interface import Trouble
-from orchestrator.backends.source import Snapshot
+from orchestrator.backends.api import BackendError
+from orchestrator.packages.indexes.settings import Files
+from orchestrator.source.snapshot import Snapshot
 
 Owner = tuple[int, int]
 Member = tuple[tarfile.TarInfo, Iterable[bytes]]
@@ -110,7 +110,7 @@ def keep(name: str, content: IO[bytes], out: Path) -> None:
         with target.open("wb") as file:
             shutil.copyfileobj(content, file)
     except OSError as error:
-        raise Trouble(f"cannot keep the container's output: {error}") from error
+        raise BackendError(f"cannot keep the container's output: {error}") from error
 
 
 def only_file(archive: IO[bytes]) -> bytes:
@@ -124,9 +124,9 @@ def _reading(archive: IO[bytes]) -> Iterator[tarfile.TarFile]:
         with tarfile.open(fileobj=archive, mode="r:") as tar:
             yield tar
     except tarfile.TarError as error:
-        raise Trouble(f"the Docker engine sent a broken archive: {error}", cause="engine") from error
+        raise BackendError(f"the Docker engine sent a broken archive: {error}", cause="engine") from error
     except OSError as error:
-        raise Trouble(f"cannot keep the container's output: {error}") from error
+        raise BackendError(f"cannot keep the container's output: {error}") from error
 
 
 def _info(name: str, mode: int, owner: Owner, size: int = 0, mtime: float | None = None) -> tarfile.TarInfo:

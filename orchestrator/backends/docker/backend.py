@@ -8,49 +8,50 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from orchestrator.agent import parcel
-from orchestrator.backends import claims
-from orchestrator.backends.chores import chore_digest, install_job, prepare_job
-from orchestrator.backends.docker import archives, layout, prune
-from orchestrator.backends.docker.arguments import create_arguments, run_line
-from orchestrator.backends.docker.attach import attached
-from orchestrator.backends.docker.bases import DEFAULT_PYTHON, Bases, ChosenBase
-from orchestrator.backends.docker.builder import Builder
-from orchestrator.backends.docker.containers import Containers
-from orchestrator.backends.docker.endpoint import is_remote
-from orchestrator.backends.docker.engine import Engine
+from orchestrator.backends.api import BackendError, BackendUnavailable, BuildContext, Log, NotBuilt
+from orchestrator.backends.build_commands import chore_digest, install_job, prepare_job
+from orchestrator.backends.command_line import secret_values, time_limit
+from orchestrator.backends.docker import archives, layout
+from orchestrator.backends.docker.building import prune
+from orchestrator.backends.docker.building.bases import DEFAULT_PYTHON, Bases, ChosenBase
+from orchestrator.backends.docker.building.layer_maker import LayerMaker
+from orchestrator.backends.docker.building.recorded import find_recorded, has_recorded_versions
+from orchestrator.backends.docker.building.stacks import Layer, Stack, Stacks
+from orchestrator.backends.docker.engine.connection import Engine
+from orchestrator.backends.docker.engine.endpoint import is_remote
 from orchestrator.backends.docker.images import Image
-from orchestrator.backends.docker.ledger import EngineLedger
-from orchestrator.backends.docker.output import Output
-from orchestrator.backends.docker.recorded import find_recorded, has_recorded_versions
-from orchestrator.backends.docker.registry import registry_address
-from orchestrator.backends.docker.stacks import Layer, Stack, Stacks
-from orchestrator.backends.interface import Context, Log, NotBuilt, Trouble, Unusable
-from orchestrator.backends.inventory import Inventory
-from orchestrator.backends.job import Ending, Environment, Job
-from orchestrator.backends.launch import secret_values, time_limit
-from orchestrator.backends.naming import Memo, digest
-from orchestrator.backends.packages import Packages
-from orchestrator.backends.source import Sources
+from orchestrator.backends.docker.registry.layers import registry_address
+from orchestrator.backends.docker.runtime.arguments import create_arguments, run_line
+from orchestrator.backends.docker.runtime.attach import attached
+from orchestrator.backends.docker.runtime.containers import Containers
+from orchestrator.backends.docker.runtime.lease_store import EngineLeaseStore
+from orchestrator.backends.docker.runtime.output import Output
+from orchestrator.backends.job import Environment, Job, JobExit
 from orchestrator.errors import InputError, MachineError
 from orchestrator.hardware.devices import Route, choose_route
+from orchestrator.packages.installed import Installed
+from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import Cell, Mount, Pins
+from orchestrator.source.snapshot import Sources
+from orchestrator.util import build_locks
+from orchestrator.util.digests import Memo, digest
 
 
 class DockerBackend:
     name = "docker"
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: BuildContext) -> None:
         self._context = context
         self._engine = Engine()
         self._containers = Containers(self._engine, context)
-        self.ledger = EngineLedger(self._engine, self._containers, context.run_id, remote=self.remote)
+        self.ledger = EngineLeaseStore(self._engine, self._containers, context.run_id, remote=self.remote)
         self.cpus: int | None = None
         self.memory: int | None = None
         self._packages = Packages(context)
         self._sources = Sources(context)
         self._bases = Bases(self._engine, context, self._packages)
-        self._builder = Builder(self._engine, self._containers, context, self._packages)
-        self._uses = claims.Uses()
+        self._builder = LayerMaker(self._engine, self._containers, context, self._packages)
+        self._uses = build_locks.Uses()
         self._stacks = Stacks(self._engine, context, self._bases, self._uses)
         self._data: Memo[str] = Memo()
         self._run_as_root: set[str] = set()
@@ -65,8 +66,8 @@ class DockerBackend:
             if self.remote:
                 self.cpus, self.memory = self._engine.info.get("NCPU"), self._engine.info.get("MemTotal")
             self._bases.require(cells, self._needs_no_base)
-        except Trouble as error:
-            raise Unusable(str(error)) from error
+        except BackendError as error:
+            raise BackendUnavailable(str(error)) from error
 
     def clear_dead_runs(self) -> None:
         self._containers.remove_orphans()
@@ -93,13 +94,13 @@ class DockerBackend:
             data = self._data_name(cell, image.name)
             if data:
                 self._data.get((data, image.id), functools.partial(self._prepare, cell, image, data))
-        except Trouble as error:
+        except BackendError as error:
             raise NotBuilt(str(error), error.cause or "engine") from error
         for notice in image.notices:
             self._context.steps.notice(notice)
         if image.runs_as_root:
             self._run_as_root.add(image.id)
-        held = image.inventory or Inventory()
+        held = image.inventory or Installed()
         return Environment(
             name=image.name,
             id=image.id,
@@ -117,10 +118,10 @@ class DockerBackend:
         layers = [layer for layer in self._plan(cell, chosen, dry=False) if source or not layer.holds_source]
         try:
             return self._stacks.push(chosen, layers, cell.settings.retry) if layers else {}
-        except Trouble as error:
+        except BackendError as error:
             raise NotBuilt(str(error), error.cause or "engine") from error
 
-    def run(self, job: Job, log: Log, out: Path) -> Ending:
+    def run(self, job: Job, log: Log, out: Path) -> JobExit:
         if job.in_place:
             checkout = Mount(host=str(self._context.root), path=job.environment.source, writable=True)
             job = replace(job, mounts=(checkout, *job.mounts))
@@ -152,9 +153,9 @@ class DockerBackend:
     def close(self) -> None:
         try:
             self._containers.remove_own()
-        except Trouble as error:
+        except BackendError as error:
             self._context.steps.notice(f"containers may be left, which the next run removes: {error}")
-        with suppress(Trouble):
+        with suppress(BackendError):
             if self._stacks.grown_families and not self._context.stop.is_set():
                 prune.drop_superseded(self._engine, self._context.root, self._stacks.grown_families)
         self.ledger.close()
@@ -176,7 +177,7 @@ class DockerBackend:
         try:
             return choose_route(self._engine.info, self._engine.version)
         except MachineError as error:
-            raise Trouble(str(error), cause="host") from error
+            raise BackendError(str(error), cause="host") from error
 
     def _recorded(self, cell: Cell, base: ChosenBase) -> Stack | None:
         if cell.pins.image is None or self._context.rebuild:
@@ -248,7 +249,7 @@ class DockerBackend:
             return not self._context.rebuild and all(found) and found[0]["Labels"].get(layout.PARENT) == image.id  # type: ignore[index]
 
         def prepare(log: Log) -> None:
-            with claims.building(volume, self._context.stop):
+            with build_locks.building(volume, self._context.stop):
                 if not is_done():
                     for name in (receipt, volume):
                         engine.find("remove a volume", functools.partial(engine.api.remove_volume, name))

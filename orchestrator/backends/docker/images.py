@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.backends.api import BackendError
 from orchestrator.backends.docker import layout
-from orchestrator.backends.docker.engine import Engine
-from orchestrator.backends.interface import Trouble
-from orchestrator.backends.inventory import Inventory
-from orchestrator.backends.naming import digest, recall
+from orchestrator.backends.docker.engine.connection import Engine
+from orchestrator.packages.installed import Installed
+from orchestrator.util.digests import digest, recall
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class Image:
         return (self.config.get("User") or "0").split(":")[0] in ("0", "root")
 
     @property
-    def inventory(self) -> Inventory | None:
+    def inventory(self) -> Installed | None:
         """None for a base, even one that someone built on a layer and so inherits its labels."""
         is_layer = self.name.startswith(f"hwmatrix-{self.labels.get(layout.KIND)}:") and layout.PARENT in self.labels
-        return Inventory.read(self.labels[layout.INVENTORY]) if is_layer else None
+        return Installed.read(self.labels[layout.INVENTORY]) if is_layer else None
 
     @property
     def notices(self) -> list[str]:
@@ -67,4 +67,4 @@ def pulled_for(image_id: str) -> str | None:
 def made_image(engine: Engine, name: str) -> Image:
     if image := find_image(engine, name):
         return image
-    raise Trouble(f"the Docker engine broke off before the image {name} was complete", cause="engine")
+    raise BackendError(f"the Docker engine broke off before the image {name} was complete", cause="engine")

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from orchestrator.backends.naming import digest
-from orchestrator.backends.source import original
 from orchestrator.plan.cell import Source
+from orchestrator.source.snapshot import original
+from orchestrator.util.digests import digest
 
 TOP = "/hwmatrix"
 AGENT = f"{TOP}/agent"

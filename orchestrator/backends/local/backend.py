@@ -11,25 +11,24 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from orchestrator import paths
-from orchestrator.backends import claims
-from orchestrator.backends.chores import chore_digest, install_job, prepare_job
-from orchestrator.backends.indexes import kit_folder
-from orchestrator.backends.interface import Context, Log, NotBuilt, Trouble
-from orchestrator.backends.inventory import Inventory
-from orchestrator.backends.job import Ending, Environment, Job
-from orchestrator.backends.launch import Places, launch, one_line, secret_values, time_limit
+from orchestrator.backends.api import BackendError, BuildContext, Log, NotBuilt
+from orchestrator.backends.build_commands import chore_digest, install_job, prepare_job
+from orchestrator.backends.command_line import Places, launch, one_line, secret_values, time_limit
+from orchestrator.backends.job import Environment, Job, JobExit
 from orchestrator.backends.local import prune, trees
 from orchestrator.backends.local.process import end_runs, run_process
 from orchestrator.backends.local.trees import RECEIPT, Built
-from orchestrator.backends.naming import Memo, digest
-from orchestrator.backends.packages import Packages
-from orchestrator.backends.source import Snapshot, Sources, original
 from orchestrator.backends.terminal import on_own_terminal
 from orchestrator.errors import InputError
 from orchestrator.hardware.devices import process_devices
-from orchestrator.hardware.leases import run_is_alive
+from orchestrator.leases.pool import run_is_alive
+from orchestrator.packages.indexes.settings import kit_folder
+from orchestrator.packages.installed import Installed
+from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import Cell, Pins
+from orchestrator.source.snapshot import Snapshot, Sources, original
+from orchestrator.util import build_locks, paths
+from orchestrator.util.digests import Memo, digest
 
 _OF_AN_OUTER_CELL = ("HWMATRIX_JOB", "HWMATRIX_DATA")
 
@@ -38,11 +37,11 @@ class LocalBackend(ABC):
     name: str
     remote = False
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: BuildContext) -> None:
         self._context = context
         self._packages = Packages(context)
         self._sources = Sources(context)
-        self._uses = claims.Uses()
+        self._uses = build_locks.Uses()
         self._built: Memo[Built] = Memo()
         self._copied: Memo[None] = Memo()
         self._snapshots: dict[str, Snapshot] = {}
@@ -63,7 +62,7 @@ class LocalBackend(ABC):
         """The variables under which commands find a tree's packages."""
 
     @abstractmethod
-    def _inventory(self, tree: Path) -> Inventory: ...
+    def _inventory(self, tree: Path) -> Installed: ...
 
     def open(self, cells: Sequence[Cell]) -> None:
         self.clear_dead_runs()
@@ -140,7 +139,7 @@ class LocalBackend(ABC):
         with suppress(OSError), self._workplace(environment):  # An attempt meets the same error, and reports it.
             pass
 
-    def run(self, job: Job, log: Log, out: Path) -> Ending:
+    def run(self, job: Job, log: Log, out: Path) -> JobExit:
         with _file_troubles(), self._workplace(job.environment) as folder:
             ending = self._launch(job, folder, dict(os.environ), log)
             trees.move_plain_files(folder / "out", out)
@@ -172,7 +171,7 @@ class LocalBackend(ABC):
             return built if built and built.parent == parent else None
 
         def build(log: Log) -> Built:
-            with _file_troubles(), claims.building(str(tree), self._context.stop):
+            with _file_troubles(), build_locks.building(str(tree), self._context.stop):
                 if built_meanwhile := current():
                     return built_meanwhile
                 trees.discard(tree)
@@ -213,7 +212,7 @@ class LocalBackend(ABC):
         with kit_folder(self._packages.kit(None, secret_values(job.secrets))) as kit:
             code = self._launch(job, folder, self._packages.settings.process_env(kit) | env, log).exit_code
         if code:
-            raise Trouble(f"{what} failed with exit code {code}", exit_code=code)
+            raise BackendError(f"{what} failed with exit code {code}", exit_code=code)
 
     @contextmanager
     def _workplace(self, environment: Environment) -> Iterator[Path]:
@@ -228,7 +227,7 @@ class LocalBackend(ABC):
                 self._snapshots[environment.source].copy_to(folder / "source")
             yield folder
 
-    def _launch(self, job: Job, folder: Path, inherited: dict[str, str], log: Log) -> Ending:
+    def _launch(self, job: Job, folder: Path, inherited: dict[str, str], log: Log) -> JobExit:
         source, out = self._context.root if job.in_place else folder / "source", folder / "out"
         out.mkdir()
         for name, content in job.files.items():
@@ -260,4 +259,4 @@ def _file_troubles() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Trouble(str(error), cause="host") from error
+        raise BackendError(str(error), cause="host") from error

@@ -7,22 +7,22 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from orchestrator.backends.interface import Log, NotBuilt
-from orchestrator.backends.inventory import Inventory
+from orchestrator.backends.api import Log, NotBuilt
 from orchestrator.backends.local import trees
 from orchestrator.backends.local.backend import LocalBackend
 from orchestrator.backends.local.trees import Built
-from orchestrator.backends.naming import digest
-from orchestrator.backends.requirements import Requirements
+from orchestrator.packages.installed import Installed
+from orchestrator.packages.requirements import Requirements
 from orchestrator.plan.cell import Cell
+from orchestrator.util.digests import digest
 
 
 class HostBackend(LocalBackend):
     name = "host"
 
     @cached_property
-    def _found(self) -> Inventory:
-        return Inventory.here(dict(os.environ))
+    def _found(self) -> Installed:
+        return Installed.here(dict(os.environ))
 
     def cannot_honour(self, cell: Cell) -> str | None:
         if lacking := super().cannot_honour(cell):
@@ -69,5 +69,5 @@ class HostBackend(LocalBackend):
     def _activation(self, tree: Path) -> dict[str, str | None]:
         return {}
 
-    def _inventory(self, tree: Path) -> Inventory:
-        return Inventory.here(dict(os.environ))
+    def _inventory(self, tree: Path) -> Installed:
+        return Installed.here(dict(os.environ))

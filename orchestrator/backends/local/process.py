@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from orchestrator.backends.interface import Cancelled, Context, Log, Trouble
-from orchestrator.backends.job import Ending
-from orchestrator.hardware.leases import lock_dir_id
+from orchestrator.backends.api import BackendError, BuildContext, Cancelled, Log
+from orchestrator.backends.job import JobExit
+from orchestrator.leases.pool import lock_dir_id
 
 #: Finds a cell's processes even after they have left its session: LOCKS/RUN/ATTEMPT.
 _OWNER = "HWMATRIX_OWNER"
@@ -21,7 +21,7 @@ _OWNER_ENTRY = re.compile(rb"(?:^|\0)" + _OWNER.encode() + rb"=([^\0]*)")
 
 
 def run_process(
-    context: Context,
+    context: BuildContext,
     words: Sequence[str],
     env: Mapping[str, str],
     folder: Path,
@@ -30,7 +30,7 @@ def run_process(
     limit: float | None = None,
     descriptors: Sequence[int] = (),
     cpuset: str | None = None,
-) -> Ending:
+) -> JobExit:
     owner = f"{lock_dir_id()}/{context.run_id}/{uuid.uuid4().hex}"
     try:
         with _pinned(cpuset):
@@ -45,7 +45,7 @@ def run_process(
                 pass_fds=descriptors,
             )
     except OSError as error:
-        raise Trouble(f"cannot start {words[0]}: {error}", cause="host") from error
+        raise BackendError(f"cannot start {words[0]}: {error}", cause="host") from error
     assert process.stdout
     deadline, timed_out = time.monotonic() + (float("inf") if limit is None else limit), False
     with process:
@@ -64,7 +64,7 @@ def run_process(
     if context.stop.is_set():
         raise Cancelled
     code = process.returncode
-    return Ending(exit_code=code if code >= 0 else 128 - code, timed_out=timed_out)
+    return JobExit(exit_code=code if code >= 0 else 128 - code, timed_out=timed_out)
 
 
 def end_runs(chosen: Callable[[str], bool]) -> None:

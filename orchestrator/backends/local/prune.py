@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from orchestrator.backends import claims
 from orchestrator.backends.local import trees
 from orchestrator.backends.local.trees import RECEIPT, Built
-from orchestrator.backends.naming import digest
 from orchestrator.errors import MachineError
+from orchestrator.util import build_locks
+from orchestrator.util.digests import digest
 
 
 def prune(root: Path | None) -> list[str]:
@@ -32,7 +32,7 @@ def drop_superseded(chosen: Callable[[Built], bool], *, newest: int) -> list[str
 def _remove(folders: list[Path]) -> list[str]:
     removed = []
     for folder in filter(Path.is_dir, folders):
-        with claims.if_unused(str(folder)) as unused, trees.if_vacant(folder) as vacant:
+        with build_locks.if_unused(str(folder)) as unused, trees.if_vacant(folder) as vacant:
             if unused and vacant:
                 trees.discard(folder)
                 removed.append(str(folder))

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import msgspec
 
-from orchestrator import paths
-from orchestrator.backends.inventory import Inventory
-from orchestrator.backends.naming import digest
+from orchestrator.packages.installed import Installed
+from orchestrator.util import paths
+from orchestrator.util.digests import digest
 
 #: The files in which installers record absolute paths.
 _RECORDS = (".pth", ".egg-link", "direct_url.json")
@@ -29,7 +29,7 @@ class Built(msgspec.Struct, frozen=True, kw_only=True):
     #: Shared by the trees that succeed one another as the source is edited.
     family: str = ""
     checkout: str = ""
-    inventory: Inventory = Inventory()
+    inventory: Installed = Installed()
     notices: tuple[str, ...] = ()
 
 

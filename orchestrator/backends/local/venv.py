@@ -5,20 +5,20 @@ import shlex
 import sys
 from pathlib import Path
 
-from orchestrator import paths
 from orchestrator.agent.plugin.hwmatrix_pytest.protocol import pth_text
-from orchestrator.backends.indexes import kit_folder
-from orchestrator.backends.interface import Log, Trouble
-from orchestrator.backends.inventory import Inventory
-from orchestrator.backends.launch import secret_values
+from orchestrator.backends.api import BackendError, Log
+from orchestrator.backends.command_line import secret_values
 from orchestrator.backends.local import trees
 from orchestrator.backends.local.backend import LocalBackend, with_changes
 from orchestrator.backends.local.process import run_process
 from orchestrator.backends.local.trees import RECEIPT, Built
-from orchestrator.backends.packages import PackageLayer
-from orchestrator.backends.uv import uv_path
 from orchestrator.hardware.devices import process_devices
+from orchestrator.packages.indexes.settings import kit_folder
+from orchestrator.packages.installed import Installed
+from orchestrator.packages.layers import PackageLayer
+from orchestrator.packages.uv import uv_path
 from orchestrator.plan.cell import Cell
+from orchestrator.util import paths
 
 _OWN_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
@@ -64,8 +64,8 @@ class VenvBackend(LocalBackend):
         # A hard link would let a cell rewrite uv's cache, and with it every environment.
         return {**dict.fromkeys(elsewhere), "VIRTUAL_ENV": f"{tree}/venv", "PATH": path, "UV_LINK_MODE": "copy"}
 
-    def _inventory(self, tree: Path) -> Inventory:
-        return Inventory.here(with_changes(dict(os.environ), self._activation(tree)))
+    def _inventory(self, tree: Path) -> Installed:
+        return Installed.here(with_changes(dict(os.environ), self._activation(tree)))
 
     def _enforce_pins(self, cell: Cell, tree: Path, log: Log) -> None:
         for layer in self._packages.pin_layers(cell):
@@ -92,9 +92,9 @@ class VenvBackend(LocalBackend):
             env = with_changes(self._packages.settings.process_env(kit), changes)
             code = run_process(self._context, ["sh", "-ec", "\n".join(lines)], env, tree, log).exit_code
         if code and layer:
-            raise Trouble(f"installing {layer.label} failed with exit code {code}", exit_code=code)
+            raise BackendError(f"installing {layer.label} failed with exit code {code}", exit_code=code)
         if code:
-            raise Trouble(
+            raise BackendError(
                 f"Python {cell.python or _OWN_PYTHON} is not on PATH, and uv could not provide it", cause="host"
             )
 

@@ -1,0 +1,1 @@
+"""Builds a cell's image, layer by layer."""

@@ -1,0 +1,181 @@
+"""The connection to the engine, and its failures as `BackendError`."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from http.client import HTTPException
+from typing import Any, TypeVar
+
+import docker
+import tenacity
+from docker.auth import load_config
+from docker.errors import APIError, DockerException, NotFound
+from docker.utils.config import find_config_file
+from urllib3.exceptions import HTTPError
+
+from orchestrator.backends.api import BackendError, BackendUnavailable, Cancelled, Log
+from orchestrator.backends.docker.engine.endpoint import find_endpoint
+from orchestrator.backends.docker.engine.transport import Transport, first_reason
+
+T = TypeVar("T")
+#: Commits and removals walk an image's whole file system on some storage drivers.
+_TIMEOUT_SECONDS = 1800
+
+
+@contextmanager
+def troubles(doing: str) -> Iterator[None]:
+    """A refusal is left for its text to explain; a connection that broke is the engine's fault."""
+    try:
+        yield
+    except APIError as error:
+        gateway = error.status_code in (502, 503, 504)
+        raise BackendError(
+            f"cannot {doing}: {error.explanation or error}", cause="engine" if gateway else None
+        ) from error
+    except (OSError, HTTPError, HTTPException) as error:
+        if getattr(error, "errno", None) is not None and not isinstance(error, ConnectionError):
+            raise BackendError(f"cannot {doing}: {error}") from error
+        raise BackendError(f"lost the Docker engine while trying to {doing}: {error}", cause="engine") from error
+    except DockerException as error:
+        raise BackendError(f"cannot {doing}: {error}") from error
+
+
+def may_pass(error: BaseException) -> bool:
+    original = error.__cause__
+    failed_inside = isinstance(original, APIError) and original.is_server_error()
+    return isinstance(error, BackendError) and (error.cause == "engine" or failed_inside)
+
+
+def retrying(when: Callable[[BaseException], bool] = may_pass, attempts: int = 6) -> tenacity.Retrying:
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(when),
+        stop=tenacity.stop_after_attempt(attempts),
+        wait=tenacity.wait_exponential(multiplier=0.1) + tenacity.wait_random(0, 0.05),
+        reraise=True,
+    )
+
+
+def _check_logins() -> None:
+    """The SDK decodes every login as it makes a client, and one that it cannot would pass for a silent engine."""
+    try:
+        load_config()
+    except (DockerException, ValueError, TypeError, AttributeError):
+        # Not the error's own text, which may quote a part of a password.
+        raise BackendUnavailable(
+            f"a login in {find_config_file()!s} is damaged; each `auth` must be USER:PASSWORD in base64, "
+            "so take that entry out and run `docker login` again"
+        ) from None
+
+
+class Engine:
+    """A client per thread, since the SDK's is not safe to share."""
+
+    def __init__(self) -> None:
+        self._local = threading.local()
+        self._clients: list[docker.DockerClient] = []
+        self._transport: Transport | None = None
+
+    @cached_property
+    def version(self) -> dict[str, Any]:
+        """Raises `BackendUnavailable`."""
+        endpoint = find_endpoint()
+        _check_logins()
+        transport = self._transport = self._transport or Transport(endpoint)
+
+        def ask() -> dict[str, Any]:
+            # Any number keeps the SDK from asking by itself. This one is never sent, so no engine finds it too old.
+            client = transport.client("1.41", timeout=15)
+            try:
+                return client.api.version(api_version=False)
+            finally:
+                client.close()
+
+        try:
+            return retrying(lambda error: transport.hopeless(error) is None, attempts=4)(ask)
+        except (DockerException, OSError, HTTPError, ValueError) as error:
+            silent = f"the Docker engine at {endpoint.address} does not answer ({first_reason(error)})"
+            raise BackendUnavailable(transport.hopeless(error) or silent) from error
+
+    @property
+    def client(self) -> docker.DockerClient:
+        if not hasattr(self._local, "client"):
+            version = self.version["ApiVersion"]
+            assert self._transport
+            self._local.client = self._transport.client(version, _TIMEOUT_SECONDS)
+            self._clients.append(self._local.client)
+        client: docker.DockerClient = self._local.client
+        return client
+
+    @property
+    def api(self) -> Any:
+        return self.client.api
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        return self.call("ask the Docker engine about itself", lambda: dict(self.api.info()))
+
+    def has_classic_store(self) -> bool:
+        return "containerd.snapshotter" not in str(self.info.get("DriverStatus")) and not self.is_podman()
+
+    def is_podman(self) -> bool:
+        return "podman" in str(self.version.get("Components")).lower()
+
+    def is_rootless(self) -> bool:
+        return "name=rootless" in (self.info.get("SecurityOptions") or ())
+
+    def call(self, doing: str, action: Callable[[], T]) -> T:
+        """For calls that do no harm if they are made twice."""
+        return retrying()(troubles(doing)(action))
+
+    def find(self, doing: str, action: Callable[[], T]) -> T | None:
+        """Like `call`, with None for what does not exist."""
+
+        def tolerant() -> T | None:
+            try:
+                return action()
+            except NotFound:
+                return None
+
+        return self.call(doing, tolerant)
+
+    def close(self) -> None:
+        for client in self._clients:
+            client.close()
+        if self._transport:
+            self._transport.close()
+
+
+def unless_stopped(stop: threading.Event, action: Callable[[], T]) -> T:
+    """For long calls that cannot be interrupted: on `stop` they are left behind."""
+    results: list[T] = []
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        try:
+            results.append(action())
+        except BaseException as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        if stop.is_set():
+            raise Cancelled
+        thread.join(0.1)
+    if errors:
+        raise errors[0]
+    return results[0]
+
+
+def follow(doing: str, events: Callable[[], Iterable[Mapping[str, Any]]], log: Log) -> None:
+    """Pulls, builds and loads report their failures inside a successful answer."""
+    with troubles(doing):
+        for event in events():
+            if failure := event.get("errorDetail", {}).get("message") or event.get("error"):
+                log(f"{failure}\n".encode())
+                raise BackendError(f"cannot {doing}: {failure}")
+            if "stream" in event:
+                log(event["stream"].encode())
+            elif "status" in event and not event.get("progressDetail"):
+                log(f"{event.get('id', '')} {event['status']}\n".lstrip().encode())

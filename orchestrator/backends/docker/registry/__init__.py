@@ -1,0 +1,1 @@
+"""Shares layers between machines through a registry."""

@@ -1,0 +1,71 @@
+"""hwmatrix init"""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from orchestrator.errors import Exit, InputError
+from orchestrator.hardware.catalog import load_catalog
+from orchestrator.hardware.discovery.find import find_gpus
+from orchestrator.project import FILE_NAMES
+from orchestrator.scaffold.pipelines import PATHS, pipeline_file
+from orchestrator.scaffold.starter import starter_matrix
+from orchestrator.source.checkout import repository_top
+from orchestrator.spec.recipe import load_recipes
+
+EXAMPLES = """\
+examples:
+  hwmatrix init                 matrix.yaml and noxfile.py, from this project's dependencies and this machine's GPUs
+  hwmatrix init --ci github     and a workflow that plans, builds, tests and merges
+
+A file that exists is left as it is."""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--ci", choices=list(PATHS), help="also write the pipeline for this CI system")
+
+
+def execute(options: argparse.Namespace) -> int:
+    matrix = Path(options.file or ".")
+    if matrix.is_dir():
+        matrix = next((matrix / name for name in FILE_NAMES if (matrix / name).exists()), matrix / FILE_NAMES[0])
+    root = matrix.parent
+    # Each file, with its text and with what to do about one that is there already.
+    files: dict[Path, tuple[Callable[[], str], str]] = {
+        matrix: (partial(_matrix, root), ""),
+        root / "noxfile.py": (partial(_noxfile, matrix), f"; for hwmatrix's sessions it needs\n\n{_noxfile(matrix)}"),
+    }
+    if options.ci:
+        top = repository_top(root.resolve())
+        remedy = "; to see what would be written, move it aside and run this again"
+        files[Path(os.path.relpath(top / PATHS[options.ci]))] = (partial(pipeline_file, options.ci, matrix), remedy)
+    # All the texts come first, so that a mistake in the project leaves nothing half done.
+    new = {path: text() for path, (text, _) in files.items() if not os.path.lexists(path)}
+    if not new:
+        raise InputError(f"{', '.join(map(str, files))}: these exist already, and init overwrites nothing")
+    for path, (_, remedy) in files.items():
+        if path in new:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("x", encoding="utf-8") as file:
+                file.write(new[path])
+            print(f"wrote {path}")
+        else:
+            ours = path.is_file() and any(word in path.read_bytes() for word in (b"hwmatrix", b"register_sessions"))
+            print(f"kept {path}, which exists{'' if ours else remedy}")
+    return Exit.OK
+
+
+def _matrix(root: Path) -> str:
+    gpus = find_gpus(load_catalog(), os.environ).gpus
+    for model in dict.fromkeys(gpu.model for gpu in gpus if gpu.hardware is None):
+        print(f"left out the GPU {model!r}, which the catalog lacks; describe it under `hardware`", file=sys.stderr)
+    return starter_matrix(root, load_recipes(root), [gpu.hardware for gpu in gpus if gpu.hardware])
+
+
+def _noxfile(matrix: Path) -> str:
+    name = json.dumps(matrix.name, ensure_ascii=False)
+    return f"from orchestrator import register_sessions\n\nregister_sessions({name})\n"

@@ -1,0 +1,42 @@
+"""hwmatrix report"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from orchestrator.errors import InputError
+from orchestrator.report.closing import print_results
+from orchestrator.report.files import write_reports
+from orchestrator.results.gather import gather
+from orchestrator.results.store import save
+from orchestrator.util.text import print_lines
+
+EXAMPLES = """\
+examples:
+  hwmatrix report nightly/results.json       print a run's summary again
+  hwmatrix report artifacts --out merged     merge every results.json under artifacts/, with logs and reports
+  hwmatrix report first rerun --out merged   a rerun's results replace the earlier ones
+
+Exits as 'run' would. A shard or job that never reported, or an unfinished run, is exit 3.
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "results", nargs="+", type=Path, metavar="RESULTS", help="a results file, or a folder to search"
+    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write the merged results, logs and reports here")
+    parser.add_argument("--json", action="store_true", help="print the merged results instead of the summary")
+
+
+def execute(options: argparse.Namespace) -> int:
+    out: Path | None = options.out
+    if out and out.exists() and not out.is_dir():
+        raise InputError(f"--out {out}: is a file; give a folder")
+    results, folder = gather(options.results, out)
+    if out:
+        save(results, folder)
+        write_reports(results, folder)
+        if options.json:
+            print_lines([f"Report: {out / 'report.html'}"], sys.stderr)
+    return print_results(results, folder, as_json=options.json)

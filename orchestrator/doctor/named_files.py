@@ -1,0 +1,46 @@
+"""Finds, without building anything, the files that `image` and `pip` name and a build would miss."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+
+from orchestrator.backends.api import NotBuilt
+from orchestrator.errors import Problem
+from orchestrator.packages.requirements import Requirements
+from orchestrator.plan.cell import Settings
+from orchestrator.plan.planner import Planner
+from orchestrator.plan.settings import templates
+from orchestrator.project import Project
+from orchestrator.spec.model import Dockerfile
+from orchestrator.spec.types import Text
+
+
+def missing_files(project: Project) -> Iterator[Problem]:
+    """These are only warnings, since an earlier step of a pipeline may make the file."""
+    planner, layers = project.planner, project.planner.rules.layers
+    dockerfiles = [layer.image.dockerfile for layer in layers if isinstance(layer.image, Dockerfile)]
+    for name in _filled(dockerfiles, "image", planner, _dockerfile_of):
+        if not os.path.isfile(project.root / name):
+            yield Problem(f"image: '{name}' does not exist (looked for {project.root / name})", name.place)
+    lines = [line for layer in layers for line in layer.pip]
+    for line in _filled(lines, "pip", planner, lambda settings: settings.pip):
+        try:
+            Requirements([line], project.root)
+        except NotBuilt as failure:
+            yield Problem(str(failure), line.place)
+        except (OSError, ValueError) as error:
+            yield Problem(f"pip: cannot read '{line}': {error}", line.place)
+
+
+def _dockerfile_of(settings: Settings) -> list[str]:
+    return [settings.image.dockerfile] if settings.image and settings.image.dockerfile else []
+
+
+def _filled(
+    written: list[Text], key: str, planner: Planner, values_of: Callable[[Settings], Iterable[str]]
+) -> Iterator[Text]:
+    """A text with templates gives what cells make of it, and nothing in a matrix that is too large to list."""
+    yield from (text for text in written if not templates.has_template(text))
+    if (unfilled := list(filter(templates.has_template, written))) and not planner.is_huge:
+        facts_by_value = {value: cell.facts for cell in planner.everything.cells for value in values_of(cell.settings)}
+        for value, facts in facts_by_value.items():
+            yield from (text for text in templates.fill(unfilled, key, facts, planner.vocabulary) if text == value)

@@ -1,0 +1,115 @@
+"""A cell's settings as options of sbatch."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+from orchestrator.backends.command_line import one_line
+from orchestrator.errors import MACHINE_CAUSES, InputError, suggestion
+from orchestrator.executors.slurm.client import Client, Partition, SlurmRejected
+from orchestrator.plan.cell import Cell
+from orchestrator.plan.verdicts import in_force, utc_today
+from orchestrator.project import Project
+from orchestrator.run.attempt import MOST_RESTARTS
+from orchestrator.run.jobs import need_of
+
+Request = tuple[str, ...]
+
+#: For fetching the image and bringing results back.
+_MARGIN_MINUTES = 15
+_ALWAYS = ("--nodes=1", "--ntasks=1", "--no-requeue")
+_EXCLUDE = "--exclude="
+
+
+def request_of(cell: Cell, attempts: int, most_minutes: int | None = None) -> Request:
+    settings, slurm = cell.settings, cell.settings.slurm
+    gpus = need_of(cell).least_gpus
+    minutes = None
+    if settings.timeout:
+        # Every start after a crash has the whole timeout again.
+        minutes = math.ceil(settings.timeout * attempts * (MOST_RESTARTS + 1) / 60) + _MARGIN_MINUTES
+        minutes = min(minutes, most_minutes or minutes)
+    wanted = {
+        "partition": slurm.partition,
+        "account": slurm.account,
+        "qos": slurm.qos,
+        "constraint": slurm.constraint,
+        "gres": gpus and f"{slurm.gres or f'gpu:{cell.hardware.name}'}:{gpus}",
+        "cpus-per-task": settings.cpus and math.ceil(settings.cpus),
+        "mem": settings.memory and f"{math.ceil(settings.memory / (1 << 20))}M",
+        "time": minutes,
+    }
+    # A job that has a node to itself is given all of its GPUs.
+    whole_node = ("--exclusive",) if settings.exclusive or settings.gpus == "all" else ()
+    return (*_ALWAYS, *(f"--{name}={value}" for name, value in wanted.items() if value), *whole_node, *slurm.options)
+
+
+def avoiding(request: Request, nodes: Sequence[str]) -> Request:
+    """sbatch keeps only the last --exclude, so the user's own is repeated."""
+    own = [option.removeprefix(_EXCLUDE) for option in request if option.startswith(_EXCLUDE)]
+    return (*request, _EXCLUDE + ",".join([*own[-1:], *nodes])) if nodes else request
+
+
+def checked_requests(cells: Sequence[Cell], client: Client, partitions: Mapping[str, Partition]) -> dict[str, Request]:
+    """By cell id. Raises InputError with every request that the cluster would refuse or never start."""
+    requests: dict[str, Request] = {}
+    objections: dict[Request, str | None] = {}
+    troubled: dict[str, list[str]] = {}
+    for cell in cells:
+        try:
+            request = requests[cell.id] = request_of(cell, _attempts_in_one_job(cell), _most_minutes(cell, partitions))
+            if request not in objections:
+                objections[request] = client.lasting_objection(request)
+            if objection := objections[request]:
+                raise SlurmRejected(
+                    f"Slurm refuses '{' '.join(request[len(_ALWAYS) :])}': {objection}; compare the `slurm` setting "
+                    "with what sinfo -o '%P %G %c %m %f' lists, or select other cells"
+                )
+        except SlurmRejected as refusal:
+            troubled.setdefault(str(refusal), []).append(cell.id)
+    if troubled:
+        more = {why: f" and {len(ids) - 1} more" if len(ids) > 1 else "" for why, ids in troubled.items()}
+        raise InputError(*(f"{ids[0]}{more[why]}: {why}" for why, ids in troubled.items()))
+    return requests
+
+
+def skip_reason(cell: Cell) -> str | None:
+    skip = in_force(cell, utc_today()).skip
+    return skip.reason if skip else None
+
+
+def sbatch_lines(
+    project: Project, cells: Sequence[Cell], words: Sequence[str]
+) -> Iterator[tuple[Cell, str | None, str | None]]:
+    """Each cell with a line that submits it alone, or with the reason that it has none. `words` go to `run`."""
+    for cell in cells:
+        if reason := skip_reason(cell):
+            yield cell, None, f"skipped: {reason}"
+            continue
+        command = one_line(["exec", "hwmatrix", "run", cell.id, "-f", str(project.file), *words])
+        request = request_of(cell, cell.settings.retry.attempts)
+        yield cell, one_line(["sbatch", *request, f"--job-name={cell.id}", "--wrap", command]), None
+
+
+def _attempts_in_one_job(cell: Cell) -> int:
+    """A fault of the machine ends the job. Only these other kinds of retry stay within it."""
+    retry = cell.settings.retry
+    stays = any(verdict.kind == "flaky" for verdict in cell.verdicts) or set(retry.causes or ()) - MACHINE_CAUSES
+    return retry.attempts if stays else min(retry.attempts, 2 if need_of(cell).share < 1 else 1)
+
+
+def _most_minutes(cell: Cell, partitions: Mapping[str, Partition]) -> int | None:
+    """By default Slurm takes a job that is too long for its partition, and lets it pend for ever."""
+    chosen = cell.settings.slurm.partition or os.environ.get("SBATCH_PARTITION")
+    names = chosen.split(",") if chosen else [name for name, each in partitions.items() if each.is_default]
+    for name in names:
+        if name not in partitions:
+            raise SlurmRejected(f"the cluster has no partition '{name}'{suggestion(name, partitions)}")
+    limits = [partitions[name].minutes for name in names]
+    most = max(filter(None, limits)) if limits and all(limits) else None
+    if most and (cell.settings.timeout or 0) > most * 60:
+        raise SlurmRejected(
+            f"`timeout` is longer than the {most} minutes that the partition '{','.join(names)}' allows; "
+            "shorten it, or set `slurm.partition`"
+        )
+    return most

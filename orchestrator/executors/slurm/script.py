@@ -1,0 +1,39 @@
+"""The shell script of a job array."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from orchestrator.executors.slurm.folder import Folder, Submission, Ticket
+
+#: A job that cannot see the Nth shared path, from 0, exits with this plus N.
+FIRST_UNSEEN = 90
+#: The script opens its own log, since a job whose output file cannot be made fails without saying why.
+OPTIONS = ("--chdir=/", "--output=/dev/null", "--export=ALL")
+
+
+def array_script(folder: Folder, submission: Submission, attempts: Mapping[Ticket, int]) -> str:
+    """`attempts`: the tickets in the order of their tasks, each with what is left of its cell's budget."""
+    file = folder.source / Path(submission.file).name
+    run = shlex.join([submission.python, "-m", "orchestrator", "run"])
+    common = shlex.join(["-f", str(file), "--backend", submission.backend, "--", *submission.args])
+    lines = [
+        "#!/bin/sh",
+        *(f"[ -e {shlex.quote(path)} ] || exit {code}" for code, path in enumerate(submission.shared, FIRST_UNSEEN)),
+        'case "$SLURM_ARRAY_TASK_ID" in',
+        *(
+            f"{place}) set -- {shlex.quote(ticket.cell)} {ticket.number} {left} ;;"
+            for place, (ticket, left) in enumerate(attempts.items())
+        ),
+        "esac",
+        f'set -- "$@" {shlex.quote(str(folder.jobs))}/"$1.$2"',
+        # If the folder is there already, another job has this ticket.
+        'mkdir "$4" || exec test -d "$4"',
+        'echo "$SLURMD_NODENAME" >"$4/node"',
+        f'exec {run} "$1" --job-attempts "$3" --out "$4" {common} >"$4/job.log" 2>&1',
+    ]
+    return "\n".join([*lines, ""])
+
+
+def unseen_path(submission: Submission, exit_code: int) -> str | None:
+    return dict(enumerate(submission.shared, FIRST_UNSEEN)).get(exit_code)

@@ -1,0 +1,1 @@
+"""Finds the GPUs that a machine has."""

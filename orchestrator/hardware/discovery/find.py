@@ -1,0 +1,79 @@
+"""The GPUs that this process may hand out."""
+
+import queue
+import threading
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from orchestrator.errors import MachineError
+from orchestrator.hardware.discovery.amd import find_amd
+from orchestrator.hardware.discovery.inventory import read_inventory
+from orchestrator.hardware.discovery.machine import Machine
+from orchestrator.hardware.discovery.visibility import narrow
+from orchestrator.hardware.model import Hardware, Vendor
+
+__all__ = ["Machine", "find_gpus"]
+
+#: Waking eight GPUs that are not in persistence mode can take many seconds; a hung one never answers.
+PATIENCE = 120.0
+_NO_INVENTORY = "the engine is remote, so its GPUs must be listed in a file that HWMATRIX_INVENTORY names"
+
+
+def find_gpus(
+    catalog: Mapping[str, Hardware],
+    environ: Mapping[str, str],
+    *,
+    remote: bool = False,
+    ask_drivers: bool = True,
+    system: Path = Path("/"),
+) -> Machine:
+    """`remote`: the engine is on another machine, of which this one's devices and variables say nothing.
+
+    Waking the drivers can take seconds, so a caller that needs no GPU leaves them be.
+    `system` is the folder that holds sys/ and dev/.
+    """
+    if inventory := environ.get("HWMATRIX_INVENTORY"):
+        machine = read_inventory(Path(inventory).expanduser(), catalog, remote=remote)
+    elif remote:
+        machine = Machine(cpus=None, memory=None, hidden=_NO_INVENTORY)
+    else:
+        machine = _discover(catalog, system) if ask_drivers else Machine()
+    return machine if remote else narrow(machine, environ)
+
+
+def _discover(catalog: Mapping[str, Hardware], system: Path) -> Machine:
+    from orchestrator.hardware.discovery.nvidia import find_nvidia
+
+    parts = [
+        _ask_driver("nvidia", partial(find_nvidia, catalog, system)),
+        _ask_driver("amd", partial(find_amd, catalog, system)),
+    ]
+    return Machine(
+        gpus=tuple(gpu for part in parts for gpu in part.gpus),
+        faults={vendor: fault for part in parts for vendor, fault in part.faults.items()},
+        distances={pair: distance for part in parts for pair, distance in part.distances.items()},
+        watchers={id: watcher for part in parts for id, watcher in part.watchers.items()},
+    )
+
+
+def _ask_driver(vendor: Vendor, find: Callable[[], Machine]) -> Machine:
+    """In a thread that can be abandoned, since a call into a hung driver cannot be interrupted."""
+    answers: queue.SimpleQueue[Machine | Exception] = queue.SimpleQueue()
+
+    def ask() -> None:
+        try:
+            answers.put(find())
+        except Exception as error:
+            answers.put(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    try:
+        answer = answers.get(timeout=PATIENCE)
+    except queue.Empty:
+        answer = MachineError(f"the {vendor.upper()} driver gave no answer in {PATIENCE:g} s; a GPU is hung, so reboot")
+    if isinstance(answer, MachineError):
+        return Machine(faults={vendor: str(answer)})
+    if isinstance(answer, Exception):
+        raise answer
+    return answer

@@ -1,0 +1,1 @@
+"""Turns what a job left behind into a result. Nothing here has a thread or a clock."""

@@ -1,0 +1,31 @@
+"""Notices a cell that failed for want of a file which the checkout has, but which git ignores and so was not copied."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from orchestrator.results.analysis.failures import evidence
+from orchestrator.results.record import FAILING, CellResult
+from orchestrator.util.git import ask_git
+
+_MODULE = re.compile(r"No module named '(\w+(?:\.\w+)*)'")
+_FILE = re.compile(r"No such file or directory: '(?:/workspace/|\./)?(\w[\w./-]*)'")
+_MOST_NAMES = 50
+
+
+def ignored_file_notices(cells: Iterable[CellResult], root: Path) -> list[str]:
+    texts = dict.fromkeys(evidence(cell) for cell in cells if cell.status in FAILING)
+    globs = [glob for text in texts for glob in _possible_files(text) if ".." not in glob][:_MOST_NAMES]
+    found = globs and ask_git(root, "ls-files", "--others", "--ignored", "--exclude-standard", "--", *globs)
+    return [
+        f"git ignores {os.fsdecode(name)}, so cells get it only if `source.include` names it or `install` makes it"
+        for name in (found or [])[:3]
+    ]
+
+
+def _possible_files(text: str) -> Iterator[str]:
+    yield from _FILE.findall(text)
+    for module in _MODULE.findall(text):
+        path = module.replace(".", "/")
+        yield from (f"{top}{path}{end}" for top in ("", "src/") for end in (".py", ".so", ".*.so", "/__init__.py"))

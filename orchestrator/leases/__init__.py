@@ -1,0 +1,1 @@
+"""Shares one machine's GPUs, CPUs and memory between threads, runs and users."""

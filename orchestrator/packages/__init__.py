@@ -1,0 +1,1 @@
+"""What to install in an environment, and from where."""

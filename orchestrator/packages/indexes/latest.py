@@ -1,0 +1,53 @@
+"""Which release `latest` is today, or was when an index last answered."""
+
+from orchestrator.backends.api import BackendError, BuildContext, Log
+from orchestrator.packages.indexes.settings import IndexSettings, kit_folder
+from orchestrator.packages.indexes.vendors import VendorIndexes, distribution
+from orchestrator.packages.uv import newest_release
+from orchestrator.plan.cell import Cell, FrameworkBuild
+from orchestrator.util.digests import Memo, digest, recall, remember
+
+
+class Latest:
+    def __init__(self, context: BuildContext, settings: IndexSettings, vendors: VendorIndexes) -> None:
+        self._context = context
+        self._settings = settings
+        self._vendors = vendors
+        self._guesses: Memo[str] = Memo()
+
+    def release(self, cell: Cell, build: FrameworkBuild, python: str, *, dry: bool) -> str:
+        """A dry run takes the last one seen, and with none and no index, nothing."""
+        if settled := dict(cell.pins.latest).get(distribution(build)):
+            return settled
+        key = digest(build.package, build.index, build.find_links, python, self._settings.digest)
+        known = recall("latest", key)
+        if dry:
+            return known or self._guesses.get(key, lambda: self._guess(build, python, key))
+        steps, label = self._context.steps, f"latest {build.framework}"
+
+        def look_up(log: Log) -> str:
+            try:
+                return self._resolve(build, python, key, log, patient=known is None)
+            except BackendError:
+                if known is None:
+                    raise
+            steps.notice(f"cannot look up the {label}; using {known}, the last one seen")
+            return known
+
+        return steps.once(f"latest-{key}", f"pin for the {label}", cell.settings.retry, look_up, quick=True)
+
+    def _guess(self, build: FrameworkBuild, python: str, key: str) -> str:
+        try:
+            return self._resolve(build, python, key, lambda output: None, patient=False)
+        except BackendError:
+            return ""
+
+    def _resolve(self, build: FrameworkBuild, python: str, key: str, log: Log, *, patient: bool) -> str:
+        for secret in self._settings.secrets:
+            self._context.steps.conceal(secret)
+        flags = self._vendors.flags([build]) + [word for link in build.find_links for word in ("--find-links", link)]
+        with kit_folder(self._settings.files) as kit:
+            env = self._settings.process_env(kit) | ({} if patient else {"UV_HTTP_RETRIES": "0"})
+            release = newest_release([build.package], python, flags, env, self._context.root, log)
+        remember("latest", key, release)
+        return release

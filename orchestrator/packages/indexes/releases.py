@@ -1,0 +1,61 @@
+"""A package's releases, as uv sees them through the indexes that a cell's build would use."""
+
+from packaging.version import Version
+
+from orchestrator.backends.api import BackendError, BuildContext, Cancelled, Log
+from orchestrator.packages.indexes.settings import kit_folder
+from orchestrator.packages.layers import Packages
+from orchestrator.packages.uv import NoRelease, newest_release
+from orchestrator.plan.cell import Cell
+
+
+def list_releases(
+    context: BuildContext, cell: Cell, name: str, ends: tuple[Version, Version], python: str
+) -> list[Version]:
+    """Oldest first, ends included, none yanked and no pre-release. Source releases count only if none has a wheel."""
+    packages = Packages(context)
+
+    def look_up(log: Log) -> list[Version]:
+        lister = _Lister(context, packages, cell, python, log)
+        for flags in (["--only-binary", ":all:"], []):
+            choices = packages.vendors.choices(cell.builds, name)
+            if found := {each for index in choices for each in lister.walk(name, ends, [*flags, *index])}:
+                return sorted(found)
+        raise BackendError(f"no index lists a release of {name} from {min(ends)} to {max(ends)}", cause="config")
+
+    return context.steps.once(f"releases-{name}", f"the list of {name}'s releases", cell.settings.retry, look_up)
+
+
+class _Lister:
+    """uv has no command that lists versions, but it will name the newest below any other."""
+
+    def __init__(self, context: BuildContext, packages: Packages, cell: Cell, python: str, log: Log) -> None:
+        self._context = context
+        self._packages = packages
+        self._sources = packages.sources(cell)
+        self._python = python
+        self._log = log
+
+    def walk(self, name: str, ends: tuple[Version, Version], flags: list[str]) -> list[Version]:
+        found: list[Version] = []
+        with kit_folder(self._packages.kit(None, {})) as kit:
+            env = self._packages.settings.process_env(kit)
+            env = {key: value for key, value in env.items() if key not in ("UV_CONSTRAINT", "UV_OVERRIDE")}
+            top = f"<={max(ends)}"
+            while release := self._newest(f"{name}>={min(ends)},{top}", flags, env):
+                found.append(release)
+                top = f"<={release},!={release}"
+        return found
+
+    def _newest(self, requirement: str, flags: list[str], env: dict[str, str]) -> Version | None:
+        if self._context.stop.is_set():
+            raise Cancelled
+        flags = ["--resolution", "highest", "--prerelease", "disallow", *self._sources.flags, *flags]
+        lines, said = [*self._sources.lines, requirement], list[bytes]()
+        try:
+            return Version(newest_release(lines, self._python, flags, env, self._context.root, said.append))
+        except NoRelease:
+            return None
+        except BackendError:
+            self._log(b"".join(said))
+            raise

@@ -1,0 +1,1 @@
+"""Covers: few rows that have every combination of N values."""

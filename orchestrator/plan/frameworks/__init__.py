@@ -1,0 +1,1 @@
+"""Chooses each row's framework builds from the recipes."""

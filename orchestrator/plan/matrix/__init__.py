@@ -1,0 +1,1 @@
+"""Expands the axes of `matrix` into rows."""

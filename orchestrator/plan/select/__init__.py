@@ -1,0 +1,1 @@
+"""Picks the cells that a command line asks for."""

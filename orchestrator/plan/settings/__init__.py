@@ -1,0 +1,1 @@
+"""Works out a cell's settings from `defaults`, its suite and the rules."""

@@ -1,0 +1,215 @@
+"""Merges `defaults`, a suite and rules into one cell's Settings."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec import structs
+
+from orchestrator.errors import InputError, Place, Problem
+from orchestrator.plan.cell import Base, EnvChange, Facts, Retry, Settings, Slurm, Source
+from orchestrator.plan.matrix.vocabulary import Vocabulary
+from orchestrator.plan.settings import slurm_options, templates, values
+from orchestrator.plan.settings.docker_options import docker_option_mistake
+from orchestrator.spec import model
+from orchestrator.spec.types import Text
+from orchestrator.spec.units import parse_duration, parse_size
+
+T = TypeVar("T")
+
+KEYS = Settings.__struct_fields__
+#: For these keys every layer counts, and for the rest only the last.
+_COMBINED = ("env", "install_env", "retry", "slurm", "docker", "pass_env", "apt", "pip", "mounts")
+_SCALARS: dict[str, Callable[[str], Any]] = {
+    "gpus": values.gpus,
+    "cpus": values.cpus,
+    "ranks": values.ranks,
+    "memory": parse_size,
+    "shm": parse_size,
+    "timeout": parse_duration,
+}
+_DEFAULTS = Settings()
+
+
+class Written(NamedTuple):
+    value: Any
+    place: Place
+
+
+def written_in(layers: Iterable[model.Layer]) -> dict[str, list[Written]]:
+    """For each key, the values that count, in order."""
+    found: dict[str, list[Written]] = {}
+    for layer in layers:
+        for key, place in layer.places.items():
+            if key in KEYS:
+                earlier = found.get(key, []) if key in _COMBINED else []
+                found[key] = [*earlier, Written(getattr(layer, key), place)]
+    return found
+
+
+def layer_mistakes(layer: model.Layer, vocabulary: Vocabulary) -> list[Problem]:
+    """Values that hold templates are checked again for each cell."""
+    converter = _Converter(unfilled=True)
+    for key, [written] in written_in([layer]).items():
+        if key != "retry":
+            converter.problems += templates.template_mistakes(written.value, key, written.place, vocabulary)
+        converter.convert(key, [written.value])
+    return converter.problems
+
+
+class Merged:
+    """The settings of all cells that have the same layers. Only keys with templates differ among them."""
+
+    def __init__(self, layers: Sequence[model.Layer], vocabulary: Vocabulary, *, on_cpu: bool) -> None:
+        self._vocabulary = vocabulary
+        self._written = {key: [each.value for each in written] for key, written in written_in(layers).items()}
+        if on_cpu:
+            self._written["gpus"] = [Text("0")]
+        used = {key: templates.facts_in(value, vocabulary) for key, value in self._written.items() if key != "retry"}
+        self._names = {key: tuple(set(names)) for key, names in used.items() if names}
+        self._fixed = Settings(**{key: self._value(key, {}) for key in self._written if key not in self._names})
+        self._filled: dict[tuple[Any, ...], Any] = {}
+
+    def settings(self, facts: Facts) -> Settings:
+        if not self._names:
+            return self._fixed
+        return structs.replace(self._fixed, **{key: self.value(key, facts) for key in self._names})
+
+    def value(self, key: str, facts: Facts) -> Any:
+        if key not in self._names:
+            return getattr(self._fixed, key)
+        same = (key, *map(facts.get, self._names[key]))
+        if same not in self._filled:
+            self._filled[same] = self._value(key, facts)
+        return self._filled[same]
+
+    def _value(self, key: str, facts: Facts) -> Any:
+        written = self._written[key]
+        converter = _Converter()
+        value = converter.convert(
+            key, written if key == "retry" else templates.fill(written, key, facts, self._vocabulary)
+        )
+        if converter.problems:
+            raise InputError(*converter.problems)
+        return value
+
+
+class _Converter:
+    def __init__(self, *, unfilled: bool = False) -> None:
+        self.unfilled = unfilled
+        self.problems: list[Problem] = []
+        self.key = ""
+
+    def parse(self, parser: Callable[[str], T], text: Text) -> T | None:
+        if self.unfilled and self.key not in ("retry", "pass_env") and templates.has_template(text):
+            return None
+        try:
+            return parser(text)
+        except ValueError as error:
+            self.problems.append(Problem(f"{self.key}: {error}", text.place))
+            return None
+
+    def each(self, parser: Callable[[str], T], texts: Iterable[Text]) -> tuple[T, ...]:
+        return tuple(value for text in texts if (value := self.parse(parser, text)) is not None)
+
+    def convert(self, key: str, layers: Sequence[Any]) -> Any:
+        self.key = key
+        last = layers[-1]
+        if last is None:
+            return getattr(_DEFAULTS, key)
+        if key in _SCALARS:
+            return self.parse(_SCALARS[key], last)
+        match key:
+            case "run" | "install" | "prepare":
+                return self.each(values.not_blank, last)
+            case "artifacts" | "runner":
+                return self.words(last)
+            case "apt":
+                return tuple(dict.fromkeys(name for layer in layers for text in layer for name in text.split()))
+            case "pip":
+                return tuple(dict.fromkeys(line for layer in layers for line in self.words(layer)))
+            case "pass_env":
+                return tuple(dict.fromkeys(name for layer in layers for name in self.each(values.variable, layer)))
+            case "mounts":
+                mounts = (mount for layer in layers for mount in self.each(values.mount, layer))
+                return tuple({mount.path: mount for mount in mounts}.values())
+            case "env" | "install_env":
+                return self.variables(layers)
+            case "image":
+                return self.image(last)
+            case "source":
+                return self.source(last)
+            case "retry":
+                return self.retry(layers)
+            case "slurm":
+                return self.slurm(layers)
+            case "docker":
+                return self.docker(layers)
+        return str(last) if isinstance(last, str) else last
+
+    def words(self, texts: Iterable[Text]) -> tuple[str, ...]:
+        """An item that is only a fact which the cell lacks is left out."""
+        return self.each(values.not_blank, texts) if self.unfilled else tuple(str(text) for text in texts if text)
+
+    def variables(self, layers: Iterable[model.Variables]) -> dict[str, EnvChange]:
+        changes: dict[str, EnvChange] = {}
+        for layer in layers:
+            for written, value in layer.items():
+                name = self.parse(values.variable, written) or ""
+                if isinstance(value, model.WordChange):
+                    changes[name] = _with_words(changes.get(name, EnvChange()), value)
+                else:
+                    changes[name] = EnvChange(unset=True) if value is None else EnvChange(value=str(value))
+        return changes
+
+    def image(self, image: Text | model.Dockerfile) -> Base:
+        if isinstance(image, Text):
+            return Base(name=self.parse(values.word, image))
+        args = tuple((name, str(value)) for name, value in image.args.items())
+        return Base(dockerfile=self.parse(values.not_blank, image.dockerfile), args=args)
+
+    def source(self, source: model.SourceEntry) -> Source:
+        return Source(
+            path=None if source.path is None else self.parse(values.absolute_path, source.path),
+            include=self.each(values.project_path, source.include),
+            exclude=self.words(source.exclude),
+        )
+
+    def retry(self, layers: Iterable[model.RetryEntry | None]) -> Retry:
+        merged: dict[str, Any] = {}
+        for layer in layers:
+            merged = {} if layer is None else merged | {key: getattr(layer, key, None) for key in layer.places}
+        merged = {key: value for key, value in merged.items() if value is not None and key in Retry.__struct_fields__}
+        if "wait" in merged:
+            merged["wait"] = self.parse(partial(parse_duration, allow_zero=True), merged["wait"])
+        patterns = merged.pop("patterns", {})
+        pairs = patterns.items() if isinstance(patterns, dict) else [(each.pattern, each.cause) for each in patterns]
+        return Retry(**merged, patterns=tuple((self.parse(values.pattern, text) or "", cause) for text, cause in pairs))
+
+    def slurm(self, layers: Iterable[model.SlurmEntry | None]) -> Slurm:
+        merged = Slurm()
+        for layer in layers:
+            if layer is None:
+                merged = Slurm()
+                continue
+            texts = {key: getattr(layer, key) for key in layer.places if key in slurm_options.PARSERS}
+            named = {key: self.parse(slurm_options.PARSERS[key], text) if text else None for key, text in texts.items()}
+            options = merged.options + self.each(slurm_options.option, filter(None, layer.options))
+            merged = structs.replace(merged, **named, options=options)
+        return merged
+
+    def docker(self, layers: Iterable[dict[Text, Any]]) -> dict[str, Any]:
+        options = {key: templates.map_texts(value, str) for layer in layers for key, value in layer.items()}
+        for key, value in options.items():
+            if mistake := docker_option_mistake(key, value):
+                self.problems.append(Problem(mistake, key.place))
+        return {str(key): value for key, value in options.items() if value is not None}
+
+
+def _with_words(earlier: EnvChange, change: model.WordChange) -> EnvChange:
+    remove, append = ([word for text in texts for word in text.split()] for texts in (change.remove, change.append))
+    return structs.replace(
+        earlier,
+        remove=tuple(dict.fromkeys((*earlier.remove, *remove))),
+        append=(*(word for word in earlier.append if word not in remove), *append),
+    )

@@ -1,0 +1,185 @@
+"""What every report says about a run, as plain text that each then escapes in its own way."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from json import dumps
+from typing import NamedTuple
+
+from orchestrator.errors import Exit
+from orchestrator.report.grid import LOOKS
+from orchestrator.results.analysis.failures import FailureGroup, deciding_log, distinct_failures, evidence
+from orchestrator.results.analysis.shared_condition import Pattern, PatternFinder
+from orchestrator.results.exit_code import exit_code
+from orchestrator.results.record import TESTED, CellResult, Rate, Results
+from orchestrator.util.text import abbreviated_list, counted, duration, one_line, shorten
+
+_MOST_FINDINGS = 50
+_MOST_REASONS = 10
+_OUTCOMES = {
+    Exit.OK: "Passed",
+    Exit.FAILED: "Failed",
+    Exit.MACHINE: "Not fully tested",
+    Exit.NOTHING_RAN: "Nothing tested",
+    Exit.INTERRUPTED: "Interrupted",
+}
+
+
+class Finding(NamedTuple):
+    """A distinct failure."""
+
+    title: str
+    evidence: list[str]
+    #: The file and line, if known.
+    place: str | None
+    detail: str
+    cells: list[str]
+    tests: list[str]
+    log: str | None
+    repro: str
+    in_common: str | None
+    rule: list[str]
+
+
+class Outline(NamedTuple):
+    outcome: str
+    counts: str
+    findings: list[Finding]
+    remarks: list[str]
+
+
+def outline(results: Results) -> Outline:
+    failures = distinct_failures(results)
+    finder = PatternFinder(results.cells, failures[:_MOST_FINDINGS])
+    findings = [_finding(distinct, finder.find(distinct)) for distinct in failures[:_MOST_FINDINGS]]
+    remarks = [*_remarks(results.cells), *_rates(results.cells), *results.notices]
+    if len(failures) > len(findings):
+        rest = counted(len(failures) - len(findings), "more distinct failure")
+        remarks.insert(0, f"{rest}: see the cells in report.html.")
+    return Outline(_OUTCOMES[exit_code(results)], _counts(results), findings, remarks)
+
+
+def _counts(results: Results) -> str:
+    text = _tally("cell", (cell.status for cell in results.cells))
+    if any(cell.tests for cell in results.cells):
+        text += "; " + _tally("test", (test.status for cell in results.cells for test in cell.tests))
+    return f"{text}; {duration(results.seconds)}" if results.seconds else text
+
+
+def _tally(noun: str, statuses: Iterable[str]) -> str:
+    counts = Counter(statuses)
+    parts = ", ".join(f"{counts[status]:,} {status}" for status in LOOKS if counts[status])
+    return counted(counts.total(), noun) + (f" ({parts})" if parts else "")
+
+
+def _finding(distinct: FailureGroup, pattern: Pattern | None) -> Finding:
+    first, failure = distinct.cells[0], distinct.failure
+    cause = f" ({first.cause})" if first.cause and (first.cause != "test" or not distinct.tests) else ""
+    subject = abbreviated_list(distinct.tests or [cell.id for cell in distinct.cells], 1)
+    lines = [failure.message]
+    # A cause such as a time limit may lie outside the test that failed.
+    if cause and (reason := evidence(first)) not in failure.message + failure.detail and failure.message not in reason:
+        lines.append(reason)
+    rule = _rule(distinct, pattern) if pattern else []
+    # One cell has nothing in common with anything; its condition is only of use in a rule.
+    worth_telling = rule or len(distinct.cells) > 1
+    return Finding(
+        title=f"{first.status}{cause}: {subject}",
+        evidence=[shorten(line, 1000) for line in lines],
+        place=failure.file and failure.file + (f":{failure.line}" if failure.line else ""),
+        detail=failure.detail[-4000:],
+        cells=[cell.id for cell in distinct.cells],
+        tests=distinct.tests,
+        log=deciding_log(first),
+        repro=first.repro,
+        in_common=_in_common(distinct, pattern) if pattern and worth_telling else None,
+        rule=rule,
+    )
+
+
+def _in_common(distinct: FailureGroup, pattern: Pattern) -> str:
+    count = len(distinct.cells)
+    names = [test.rpartition("::")[2].replace("`", "'").strip() for test in distinct.tests]
+    subject = "This happens" if not names else f"{shorten(names[0])} fails" if len(names) == 1 else "These tests fail"
+    failing = "the one cell" if count == 1 else f"all {count} cells"
+    passing = "not in the other one" if pattern.passing == 1 else f"in none of the other {pattern.passing}"
+    text = f"{subject} in {failing} with `{pattern.condition}`, and {passing}"
+    if pattern.set_aside:
+        text += f" (not counting {counted(pattern.set_aside, 'cell')} with other trouble)"
+    if pattern.rivals:
+        text += ". It could as well be " + " or ".join(f"`{rival}`" for rival in pattern.rivals)
+    return text + (". The evidence is thin." if pattern.thin else ".")
+
+
+def _rule(distinct: FailureGroup, pattern: Pattern) -> list[str]:
+    """An entry for `rules`, where a verdict can excuse the failure."""
+    if len(distinct.tests) > 20 or any(cell.status != "failed" or cell.cause == "config" for cell in distinct.cells):
+        return []
+    # JSON is YAML, and its quoting has no special cases.
+    reason = shorten(one_line(distinct.failure.message), 80).strip() or "known failure"
+    tests = [f"  tests: {dumps(distinct.tests, ensure_ascii=False)}"] if distinct.tests else []
+    return [
+        f"- when: {dumps(pattern.condition, ensure_ascii=False)}",
+        *tests,
+        f"  xfail: {dumps(reason, ensure_ascii=False)}",
+    ]
+
+
+def _remarks(cells: list[CellResult]) -> Iterator[str]:
+    for status in ("unavailable", "quarantined", "xfailed", "skipped"):
+        yield from _by_reason(status, [cell for cell in cells if cell.status == status])
+    flaky = Counter(test.id for cell in cells for test in cell.tests if test.status == "flaky")
+    if flaky:
+        yield "Flaky: " + abbreviated_list(
+            [f"{test} in {counted(count, 'cell')}" for test, count in flaky.most_common()]
+        )
+    caveats: dict[str, Callable[[CellResult], object]] = {
+        "Passed after an earlier attempt failed": lambda cell: cell.status == "passed" and _was_retried(cell),
+        "Judged by exit code only, with no test report": lambda cell: cell.judged_by == "exit-code",
+        "Cached, not run again": lambda cell: cell.cached,
+        "GPU not verified, since no canary computed on it": _has_unverified_gpu,
+    }
+    for caveat, applies in caveats.items():
+        if ids := [cell.id for cell in cells if applies(cell)]:
+            yield f"{caveat}: {_named(ids)}"
+
+
+def _rates(cells: list[CellResult]) -> Iterator[str]:
+    for cell in cells:
+        for rate in rates_worth_telling(cell):
+            subject = f"  on {rate.gpu}" if rate.gpu else f"{rate.test} in {cell.id}" if rate.test else cell.id
+            yield rate_in_words(rate, subject)
+
+
+def rates_worth_telling(cell: CellResult) -> list[Rate]:
+    """The rates of a lone GPU would only repeat the overall ones."""
+    rates = cell.repeats.rates if cell.repeats else []
+    gpus = {rate.gpu for rate in rates} - {None}
+    return [rate for rate in rates if rate.gpu is None or len(gpus) > 1]
+
+
+def rate_in_words(rate: Rate, subject: str) -> str:
+    share = f"{rate.failures / max(rate.runs, 1):.0%}; 95% interval {rate.low:.0%} to {rate.high:.0%}"
+    return f"{shorten(subject)} failed {rate.failures} of {counted(rate.runs, 'run')} ({share})"
+
+
+def _by_reason(status: str, cells: list[CellResult]) -> Iterator[str]:
+    ids: dict[str, list[str]] = {}
+    for cell in cells:
+        ids.setdefault(cell.reason or "no reason recorded", []).append(cell.id)
+    for reason in list(ids)[:_MOST_REASONS]:
+        yield f"{status.capitalize()}, {_named(ids[reason])}: {shorten(reason, 1000)}"
+    if len(ids) > _MOST_REASONS:
+        yield f"{status.capitalize()} for {counted(len(ids) - _MOST_REASONS, 'more reason')}: see report.html."
+
+
+def _named(ids: list[str]) -> str:
+    return abbreviated_list(ids) if len(ids) <= 2 else counted(len(ids), "cell")
+
+
+def _was_retried(cell: CellResult) -> bool:
+    return any(attempt.cause for attempt in cell.attempts[:-1])
+
+
+def _has_unverified_gpu(cell: CellResult) -> bool:
+    held_one = cell.devices or any(attempt.gpus for attempt in cell.attempts)
+    return bool(held_one) and not cell.gpu_verified and cell.status in TESTED

@@ -1,0 +1,37 @@
+"""Which commit a run tested, and how the working tree differed from it."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from orchestrator.results.record import Checkout
+from orchestrator.util.digests import file_digest
+from orchestrator.util.git import ask_git
+
+_MOST_CHANGES = 500
+
+
+def repository_top(root: Path) -> Path:
+    return next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+
+
+def describe_checkout(root: Path) -> Checkout:
+    top = repository_top(root)
+    commit = None
+    changed = []
+    for line in ask_git(top, "status", "--porcelain=v2", "--branch", "--no-renames", "-uall") or []:
+        if line.startswith(b"# branch.oid ") and b"(" not in line:
+            commit = line.split()[-1].decode()
+        elif fields := {b"1": 8, b"u": 10, b"?": 1}.get(line[:1]):
+            changed.append(line.split(b" ", fields)[-1])
+    digests = {
+        name.decode(errors="replace"): change_digest(top / os.fsdecode(name)) for name in changed[:_MOST_CHANGES]
+    }
+    return Checkout(commit=commit, dirty=bool(changed), changed=digests)
+
+
+def change_digest(path: Path) -> str | None:
+    """None for a deleted file. What cannot be read, such as a submodule, counts as empty."""
+    if not os.path.lexists(path):
+        return None
+    return file_digest(path) if path.is_file() and os.access(path, os.R_OK) else hashlib.sha256().hexdigest()

@@ -1,0 +1,75 @@
+"""Locks between processes on the things that builds make: one builder at a time, and no removal while in use."""
+
+import fcntl
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from orchestrator.backends.api import Cancelled
+from orchestrator.util import paths
+from orchestrator.util.digests import digest
+
+
+def _open(purpose: str, name: str) -> int:
+    folder = paths.lock_dir() / "builds"
+    for shared in (folder.parent, folder):
+        with suppress(FileExistsError):
+            shared.mkdir(parents=True)
+            shared.chmod(0o1777)
+    path = folder / f"{purpose}-{digest(name)}"
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL)
+    except FileExistsError:
+        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+    os.fchmod(descriptor, 0o444)
+    return descriptor
+
+
+def _take(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def building(name: str, stop: threading.Event) -> Iterator[None]:
+    descriptor = _open("build", name)
+    try:
+        while not _take(descriptor):
+            if stop.wait(0.1):
+                raise Cancelled
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def if_unused(name: str) -> Iterator[bool]:
+    """Whether no live run uses it. If so, none starts to until the block ends."""
+    descriptor = _open("use", name)
+    try:
+        yield _take(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Uses:
+    """What one run depends on."""
+
+    def __init__(self) -> None:
+        self._descriptors: dict[str, int] = {}
+        self._lock = threading.Lock()
+
+    def add(self, name: str) -> None:
+        with self._lock:
+            if name not in self._descriptors:
+                self._descriptors[name] = _open("use", name)
+                fcntl.flock(self._descriptors[name], fcntl.LOCK_SH)
+
+    def release(self) -> None:
+        with self._lock:
+            while self._descriptors:
+                os.close(self._descriptors.popitem()[1])

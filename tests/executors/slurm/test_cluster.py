@@ -1,0 +1,398 @@
+"""Whole runs on a real Slurm, whose nodes are processes on loopback."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import uuid
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+from support import needs
+from support.registry import forget, running_registry, tiny_image
+from support.runs import by_suite, write_inventory, write_matrix
+from support.slurm import NODES, finish, new_cluster, wait_for
+
+from orchestrator.backends.docker.engine.connection import Engine
+
+pytestmark = pytest.mark.xdist_group("slurm")
+
+ON_SLURM = ("--on", "slurm")
+#: Each start of a cell leaves a line with its node, and goes on once the file `go` exists.
+HELD = 'echo "$SLURMD_NODENAME" >>"$STATE/$HWMATRIX_CELL"; until [ -e "$STATE/go" ]; do sleep 0.1; done'
+#: With no accounting there is no QOS, so the controller's own hook refuses in its words: one job an array.
+SUBMIT_LIMIT = """
+function slurm_job_submit(job)
+    if job.comment == "limited" and job.array_inx and job.array_inx ~= "0-0" then
+        slurm.log_user("QOSMaxSubmitJobPerUserLimit")
+        return slurm.ESLURM_ACCOUNTING_POLICY
+    end
+    return slurm.SUCCESS
+end
+function slurm_job_modify() return slurm.SUCCESS end
+"""
+
+
+@pytest.fixture(scope="module")
+def shared_cluster():
+    cluster = new_cluster(array_size=16, node_timeout=10, more="JobSubmitPlugins=lua")
+    (cluster.folder / "job_submit.lua").write_text(SUBMIT_LIMIT)
+    with cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared_cluster, project):
+    project.env.update(shared_cluster.env)
+    yield shared_cluster
+    shared_cluster.cancel_all()
+
+
+@pytest.fixture
+def state(project):
+    folder = project.root.parent / "state"
+    folder.mkdir()
+    project.env["STATE"] = str(folder)
+    return folder
+
+
+def starts(state):
+    return {file.name: file.read_text().split() for file in state.iterdir() if file.name != "go" and file.read_text()}
+
+
+def start(project, *words):
+    return project.start("run", *ON_SLURM, "--out", project.out, *words)
+
+
+def attach(project, *words, code=0):
+    project.hwmatrix("run", "--attach", *words, code=code)
+    return cells_of(project)
+
+
+def cells_of(project):
+    return {cell["id"]: cell for cell in project.results()["cells"]}
+
+
+def causes(cell):
+    return [attempt["cause"] for attempt in cell["attempts"]]
+
+
+def jobs_of(project, cluster):
+    """Name, array and state of each of the run's tasks."""
+    rows = [line.split() for line in cluster.ask("squeue", "-h", "-r", "-t", "all", "-o", "%j %F %T").splitlines()]
+    return [row for row in rows if project.results()["run"] in row[0]]
+
+
+@contextmanager
+def queue_closed(cluster):
+    cluster.ask("scontrol", "update", "PartitionName=main", "State=DOWN")
+    try:
+        yield
+    finally:
+        cluster.ask("scontrol", "update", "PartitionName=main", "State=UP")
+
+
+def test_sixty_cells_end_as_in_a_local_run_each_on_the_gpus_of_its_job(project, cluster):
+    write_matrix(
+        project,
+        {"unit": 'echo "on=$SLURMD_NODENAME job=$SLURM_JOB_GPUS sees=$CUDA_VISIBLE_DEVICES"; test {{n}} -lt 28'},
+        matrix={"hardware": ["a100", "h100"], "n": list(range(1, 31))},
+        rules=[
+            {"when": "n = 1", "skip": "not today"},
+            {"when": "n = 2", "gpus": "all"},
+            {"when": "n = 3", "gpus": 2, "cpus": 1.5, "memory": "1G", "timeout": "5m"},
+            {"when": "n = 4", "gpus": 0.5},
+            {"when": "n = 29", "xfail": "known"},
+            {"when": "n = 30", "quarantine": "unknown"},
+        ],
+    )
+    remote = project.run(*ON_SLURM, code=1)
+    assert "pending in Slurm (" in project.last.stderr
+    assert project.results()["complete"]
+    assert (project.out / "report.html").exists()
+    jobs = jobs_of(project, cluster)
+    assert len(jobs) == 58
+    assert len({array for _, array, _ in jobs}) == 8  # By type: 27 alike in two arrays, and two unlike any other.
+    for cell in (cell for cell in remote.values() if cell["attempts"]):
+        node, numbers, seen = re.search(r"on=(\w+) job=(\S+) sees=(\S+)", project.log(cell)).groups()
+        assert NODES[node][0] == cell["axes"]["hardware"]
+        assert seen.split(",") == cell["attempts"][0]["gpus"] == [f"GPU-{node}-{n}" for n in numbers.split(",")]
+        assert len(seen.split(",")) == (2 if cell["axes"]["n"] in ("2", "3") else 1)
+    write_inventory(project, "a100", "a100", "h100", "h100")
+    local = project.run(code=1)
+    assert len(local) == 60
+    assert {cell["status"] for cell in local.values()} == {"passed", "skipped", "failed", "xfailed", "quarantined"}
+    for key in ("status", "cause", "repro", "judged_by"):
+        assert {name: cell[key] for name, cell in remote.items()} == {name: cell[key] for name, cell in local.items()}
+
+
+def test_jobs_run_the_source_as_it_was_submitted_and_built_once(project, cluster, state):
+    subprocess.run(["git", "init", "-q"], cwd=project.root, check=True)
+    project.write(".gitignore", "ignored\n")
+    project.write("ignored", "")
+    project.write("word", "before")
+    build = 'echo "built-in-${SLURM_JOB_ID:-no-job}" >>"$STATE/builds"'
+    write_matrix(
+        project,
+        {
+            "plain": "grep before word && test ! -e ignored && test {{args}} = 'a $b'",
+            "wide": {"run": "test -f ignored && echo {{args}}", "source": {"include": ["ignored"]}, "install": build},
+        },
+        matrix={"hardware": ["a100", "h100"]},
+    )
+    with queue_closed(cluster):
+        said = project.hwmatrix("run", *ON_SLURM, "--detach", "--", "a $b").stdout
+        project.write("word", "after")
+        project.write("matrix.yaml", "suites: {other: 'false'}")
+    [project.out] = project.root.glob(".hwmatrix/runs/*")
+    assert str(project.out) in said
+    assert "still on Slurm" in project.hwmatrix("run", *ON_SLURM, "--out", project.out, code=2).stderr
+    cells = attach(project)
+    assert [cell["status"] for cell in cells.values()] == ["passed"] * 4
+    assert starts(state) == {"builds": ["built-in-no-job"]}
+    assert attach(project, project.out) == cells
+
+
+def test_a_killed_submitter_loses_nothing_and_runs_nothing_twice(project, cluster, state):
+    write_matrix(project, {"unit": HELD}, matrix={"hardware": "h100", "n": [1, 2, 3, 4]})
+    submitter = start(project, "-j", "3")
+    wait_for(lambda: len(starts(state)) == 2, submitter)
+    assert "another hwmatrix" in project.hwmatrix("run", "--attach", project.out, code=2).stderr
+    submitter.kill()
+    submitter.communicate()
+    assert len(jobs_of(project, cluster)) == 3
+    # As the folder is when the submitter dies after sbatch and before it can note the answer.
+    [batch] = project.out.glob("slurm/state/batches/*.json")
+    batch.write_text(json.dumps(json.loads(batch.read_text()) | {"accepted": False}))
+    (state / "go").touch()
+    cells = attach(project, project.out)
+    assert [(cell["status"], causes(cell)) for cell in cells.values()] == [("passed", [None])] * 4
+    assert starts(state) == {name: ["h1"] for name in cells}
+    assert len(jobs_of(project, cluster)) == 4
+
+
+def test_a_dead_node_and_a_restarted_controller_lose_no_result(project, cluster, state):
+    write_matrix(project, {"unit": HELD}, matrix={"hardware": ["a100", "h100"]})
+    submitter = start(project)
+    wait_for(lambda: len(starts(state)) == 2, submitter)
+    cluster.stop("slurmctld")
+    try:
+        wait_for(lambda: "waiting for it" in submitter.stderr.readline(), submitter)
+    finally:
+        cluster.start_controller()
+    [dead] = starts(state)["a100-unit"]
+    cluster.kill_node(dead)
+    try:
+        (state / "go").touch()
+        assert f"the job on {dead} was lost with its node" in finish(submitter, 0)
+    finally:
+        cluster.start_node(dead)
+        cluster.wait_until_idle()
+    assert {name: causes(cell) for name, cell in cells_of(project).items()} == {
+        "a100-unit": ["engine", None],
+        "h100-unit": [None],
+    }
+    assert sorted(starts(state)["a100-unit"]) == ["a1", "a2"]
+
+
+def test_a_pre_empted_job_is_run_again(project, cluster, state):
+    write_matrix(project, {"unit": HELD}, matrix={"hardware": "h100"})
+    submitter = start(project)
+    wait_for(lambda: starts(state), submitter)
+    cluster.ask("sbatch", "--partition=urgent", "--gres=gpu:h100:2", "--output=/dev/null", f"--wrap=touch '{state}/go'")
+    assert "was pre-empted" in finish(submitter, 0)
+    assert causes(cells_of(project)["h100-unit"]) == ["contention", None]
+
+
+def test_faults_of_the_machine_move_to_another_node_within_one_budget(project, cluster, state):
+    note = 'echo "$SLURMD_NODENAME" >>"$STATE/$MATRIX_SUITE"; n=$(wc -l <"$STATE/$MATRIX_SUITE"); '
+    write_matrix(
+        project,
+        {
+            "once": note + "[ $n = 2 ] || { echo OFFLINE; false; }",
+            "mixed": note + "[ $n = 1 ] || echo OFFLINE; false",
+            "lacking": note + "echo NO-DRIVER; false",
+            "real": note + "false",
+        },
+        matrix={"hardware": "a100"},
+        rules=[{"when": "suite = mixed", "flaky": "now and then"}],
+        retry={"wait": "0", "patterns": {"OFFLINE": "network", "NO-DRIVER": "host"}},
+    )
+    cells = by_suite(project.run(*ON_SLURM, code=1))
+    assert {name: (cell["status"], causes(cell)) for name, cell in cells.items()} == {
+        "once": ("passed", ["network", None]),
+        "mixed": ("error", ["test", "network", "network"]),
+        "lacking": ("error", ["host", "host"]),
+        "real": ("failed", ["test"]),
+    }
+    nodes = starts(state)
+    assert sorted(nodes["once"]) == sorted(nodes["lacking"]) == ["a1", "a2"]
+    assert nodes["mixed"][0] == nodes["mixed"][1] != nodes["mixed"][2]
+    assert "OFFLINE" in project.log(cells["once"], 0)
+    assert "OFFLINE" not in project.log(cells["once"], 1)
+
+
+def test_a_gpu_that_is_not_what_slurm_granted_is_an_error(project, cluster):
+    write_matrix(project, {"unit": "true"}, matrix={"hardware": "a100"}, slurm={"gres": "gpu:h100"})
+    [cell] = project.run(*ON_SLURM, code=3).values()
+    assert (cell["status"], cell["cause"]) == ("error", "host")
+    assert "on h1: Slurm granted the request, but the cell needs 1 a100" in cell["reason"]
+
+
+def test_a_submit_limit_is_kept_to_and_a_job_that_can_never_start_is_withdrawn(project, cluster):
+    suites = {
+        "limited": {"slurm": {"options": "--comment=limited"}},
+        "long": {"slurm": {"partition": "short", "options": "--time=60"}},
+    }
+    write_matrix(project, suites, matrix={"n": [1, 2]}, run="true")
+    cells = project.run(*ON_SLURM, code=3)
+    assert sorted((cell["axes"]["suite"], cell["status"], cell["reason"]) for cell in cells.values()) == [
+        *[("limited", "passed", None)] * 2,
+        *[("long", "error", "Slurm would never start the job: PartitionTimeLimit")] * 2,
+    ]
+    assert cluster.ask("squeue", "--noheader") == ""
+
+
+def test_a_drained_node_is_waited_for_and_a_job_does_not_judge_rules_by_its_one_cell(project, cluster):
+    project.write("test_a.py", "def test_a(): pass")
+    rules = [{"tests": ["*in_another_cell"], "skip": "slow"}, {"tests": ["*test_a"], "xfail": "known"}]
+    write_matrix(project, {"unit": "pytest test_a.py"}, matrix={"hardware": "h100"}, rules=rules)
+    cluster.ask("scontrol", "update", "NodeName=h1", "State=DRAIN", "Reason=repairs")
+    try:
+        submitter = start(project)
+        wait_for(lambda: "pending in Slurm (" in submitter.stderr.readline(), submitter)
+    finally:
+        cluster.ask("scontrol", "update", "NodeName=h1", "State=RESUME")
+    finish(submitter, 0)
+    [notice] = project.results()["notices"]
+    assert "this xfail rule expects a failure" in notice
+
+
+def test_a_job_stays_queued_though_one_of_its_partitions_would_never_start_it(project, cluster, state):
+    slurm = {"partition": "main,short", "options": "--time=60"}
+    write_matrix(project, {"unit": "true"}, matrix={"hardware": "h100"}, slurm=slurm)
+    hold = f"--wrap=until [ -e '{state}/go' ]; do sleep 0.1; done"
+    cluster.ask("sbatch", "--gres=gpu:h100:2", "--output=/dev/null", hold)
+    submitter = start(project)
+    wait_for(lambda: "pending in Slurm (" in submitter.stderr.readline(), submitter)
+    (state / "go").touch()
+    finish(submitter, 0)
+
+
+def test_fail_fast_cancels_the_rest(project, cluster, state):
+    write_matrix(project, {"bad": "false", "slow": HELD})
+    cells = project.run(*ON_SLURM, "--fail-fast", code=1)
+    assert [cell["status"] for cell in cells.values()] == ["failed", "cancelled"]
+    assert cluster.ask("squeue", "--noheader") == ""
+
+
+def test_ctrl_c_cancels_running_and_pending_jobs(project, cluster, state):
+    write_matrix(project, {"unit": HELD}, matrix={"hardware": "h100", "n": [1, 2, 3]})
+    submitter = start(project)
+    wait_for(lambda: len(starts(state)) == 2, submitter)
+    submitter.send_signal(signal.SIGINT)
+    finish(submitter, 130)
+    assert cluster.ask("squeue", "--noheader") == ""
+    assert [cell["status"] for cell in cells_of(project).values()] == ["cancelled"] * 3
+    assert sum(len(cell["attempts"]) for cell in cells_of(project).values()) == 2
+
+
+@pytest.mark.parametrize("way", ["archive", "registry"])
+def test_a_node_gets_the_image_it_lacks_and_scancel_leaves_no_container(docker_project, cluster, tmp_path, way):
+    project, ours = docker_project, {"label": f"hwmatrix.checkout={docker_project.root}"}
+    with ExitStack() as stack:
+        engine = stack.enter_context(closing(Engine()))
+        base = stack.enter_context(tiny_image(f"slurm-test:{uuid.uuid4().hex}"))
+        stack.callback(forget, tmp_path)
+        if way == "registry":
+            project.env |= stack.enter_context(running_registry(tmp_path)).env()
+        # The image has no `sleep`, and nobody writes to a new terminal.
+        write_matrix(project, {"unit": "echo started; cat /dev/ptmx"}, backend="docker", image=base, install="true")
+        with queue_closed(cluster):
+            project.run(*ON_SLURM, "--detach")
+            assert len(list(project.out.rglob("*.tar"))) == (way == "archive")
+            [image] = engine.api.images(filters={"label": [ours["label"], "hwmatrix.kind=install"]})
+            forget(tmp_path)
+            assert engine.api.images(filters=ours) == []
+        logs = project.out / "slurm" / "jobs" / "cpu-unit.1" / "cells"
+        wait_for(lambda: any("started" in log.read_text() for log in logs.glob("*/*/output.log")))
+        # An image that was built again would have another id.
+        assert [each["ImageID"] for each in engine.api.containers(filters=ours)] == [image["Id"]]
+        cluster.ask("scancel", jobs_of(project, cluster)[0][1])
+        [cell] = attach(project, project.out, code=3).values()
+        assert (cell["status"], cell["reason"]) == ("cancelled", "its job was cancelled")
+        assert engine.api.containers(all=True, filters=ours) == []
+    assert not list(project.out.rglob("*.tar"))
+
+
+def test_every_impossible_request_is_named_before_anything_is_submitted(project, cluster):
+    suites = {
+        "fine": {},
+        "typo": {"slurm": {"partition": "mian"}},
+        "wide": {"gpus": 9},
+        "rare": {"slurm": {"gres": "gpu:v100"}},
+        "long": {"timeout": "1h", "slurm": {"partition": "short"}},
+        "odd": {"slurm": {"options": ["--no-such-thing"]}},
+    }
+    write_matrix(project, suites, matrix={"hardware": "a100"}, run="true")
+    project.run(*ON_SLURM, code=2)
+    said = dict(line.split(": ", 1) for line in project.last.stderr.splitlines())
+    assert list(said) == [f"a100-{name}" for name in suites if name != "fine"]
+    assert "no partition 'mian'; did you mean 'main'" in said["a100-typo"]
+    assert "'--gres=gpu:a100:9': Requested node configuration is not available" in said["a100-wide"]
+    assert "the 5 minutes" in said["a100-long"]
+    assert jobs_of(project, cluster) == []
+
+
+def test_a_folder_that_the_nodes_cannot_see_stops_the_run(project, cluster, tmp_path):
+    if subprocess.run([needs.program("unshare"), "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("needs the right to mount a private folder")
+    write_matrix(project, {"unit": "true"}, matrix={"n": [1, 2, 3]})
+    private = tmp_path / "private"
+    private.mkdir()
+    prefix = ("unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', str(private))
+    said = project.hwmatrix("run", *ON_SLURM, "--out", private / "out", prefix=prefix, code=2).stderr
+    assert f"note: the run's folder ({private}/out) is on this machine's own tmpfs" in said
+    assert f"cannot see {private}/out" in said
+    assert cluster.ask("squeue", "--noheader") == ""
+
+
+def test_a_dry_run_line_can_be_pasted(project, cluster, state):
+    write_matrix(project, {"unit": 'echo {{args}} "$CUDA_VISIBLE_DEVICES" >"$STATE/ran"'}, matrix={"hardware": "h100"})
+    line = project.hwmatrix("run", *ON_SLURM, "--dry-run", "--", "it's").stdout.splitlines()[1]
+    subprocess.run(line, shell=True, cwd=project.root, env=os.environ | project.env, check=True, capture_output=True)
+    wait_for(lambda: not cluster.ask("squeue", "--noheader"))
+    assert starts(state) == {"ran": ["it's", "GPU-h1-0"]}
+
+
+def test_a_nox_session_runs_on_slurm(project, cluster, state):
+    write_matrix(project, {"unit": HELD}, matrix={"hardware": ["a100", "h100"]})
+    project.write("noxfile.py", "from orchestrator import register_sessions\nregister_sessions('matrix.yaml')\n")
+    (state / "go").touch()
+    project.hwmatrix("-s", "gpu-h100", "--", *ON_SLURM, module="nox")
+    assert starts(state) == {"h100-unit": ["h1"]}
+
+
+@pytest.mark.frameworks
+def test_a_real_framework_is_installed_once_and_ends_as_in_a_local_run(project, cluster):
+    project.write(
+        "test_dot.py",
+        """
+        import mxnet as mx
+
+        def test_dot():
+            assert mx.nd.dot(mx.nd.ones((2, 3)), mx.nd.ones((3, 2))).asnumpy().tolist() == [[3, 3], [3, 3]]
+        """,
+    )
+    write_matrix(
+        project,
+        {"unit": {"run": "pytest test_dot.py", "slurm": {"constraint": "{{node}}"}}},
+        matrix={"mxnet": "1.9.1", "hardware": "cpu", "node": ["a1", "h1"]},
+        backend="venv",
+    )
+    remote = project.run(*ON_SLURM)
+    assert [(cell["status"], cell["packages"]["mxnet"]) for cell in remote.values()] == [("passed", "1.9.1")] * 2
+    assert sorted(cell["attempts"][0]["node"] for cell in project.results()["cells"]) == ["a1", "h1"]
+    assert not list(project.out.glob("slurm/jobs/*/builds"))
+    assert [cell["status"] for cell in project.run().values()] == ["passed"] * 2
