@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from orchestrator.causes.patterns import Diagnosis, gravest
+from orchestrator.causes.unexplained import deserves_another_try, same_failure
 from orchestrator.errors import Cause, Phase
 
-__all__ = ["Diagnosis", "classify", "gravest"]
+__all__ = ["Diagnosis", "classify", "deserves_another_try", "gravest", "same_failure"]
 
 
 def classify(

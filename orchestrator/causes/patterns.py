@@ -16,11 +16,17 @@ class Diagnosis(NamedTuple):
     cause: Cause
     #: The line that shows the cause.
     evidence: str
+    #: False where nothing explains the failure, so that its cause is only the phase's default.
+    known: bool = True
 
 
 def gravest(found: Sequence[Diagnosis]) -> Diagnosis:
     """The one that another try is least likely to cure, which speaks for them all."""
-    return min(found, key=lambda one: (one.cause != "test", one.cause in MACHINE_CAUSES, one.cause in RETRIED_CAUSES))
+    return min(found, key=_curability)
+
+
+def _curability(one: Diagnosis) -> tuple[bool, ...]:
+    return one.cause != "test", one.cause in MACHINE_CAUSES, one.cause in RETRIED_CAUSES, not one.known
 
 
 class TracebackContext(NamedTuple):
@@ -142,5 +148,5 @@ class PatternBook(msgspec.Struct, forbid_unknown_fields=True):
 
 @cache
 def knowledge() -> PatternBook:
-    data = yaml.load(Path(__file__).with_name("causes.yaml").read_bytes(), yaml.CSafeLoader)
+    data = yaml.safe_load(Path(__file__).with_name("causes.yaml").read_bytes())
     return msgspec.convert(data, PatternBook, dec_hook=lambda _, blocks: Patterns(blocks))

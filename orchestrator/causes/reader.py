@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from orchestrator.causes.normalise import as_evidence, lines_of, without_test_name
 from orchestrator.causes.patterns import Diagnosis, TracebackContext, gravest, knowledge
 from orchestrator.causes.tracebacks import ParsedException, failed_tests, reported, sign_of_failed_test, tracebacks
+from orchestrator.causes.unexplained import deserves_another_try
 from orchestrator.errors import RETRIED_CAUSES, Cause, Phase
 
 #: The lines, blank ones apart, that count as the end of the output.
@@ -41,7 +42,7 @@ def read(
         found = reader.tests(reported(_filled(lines_of(text)), lines) for text in dict.fromkeys(failures))
     else:
         found = reader.log(lines)
-    return Diagnosis(found.cause, as_evidence(found.evidence))
+    return found._replace(evidence=as_evidence(found.evidence))
 
 
 @dataclass(frozen=True)
@@ -54,17 +55,22 @@ class _Reader:
     def tests(self, failures: Iterable[ParsedException]) -> Diagnosis:
         found = []
         for raised in failures:
-            found.append(replace(self, in_test=True)._exception(raised) or Diagnosis("test", _headline(raised)))
+            found.append(replace(self, in_test=True)._exception(raised) or self._by_type(raised))
             if found[-1].cause == "test":
                 break
         return gravest(found)
 
     def log(self, lines: list[str]) -> Diagnosis:
-        if self.phase == "test" and (failures := failed_tests(lines)):
+        failures = failed_tests(lines)
+        if failures and self.phase == "test":
             return self.tests(failures)
+        # A build step may run tests too.
+        if compared := next(filter(_is_comparison, failures), None):
+            return self._real(_headline(compared))
         found = self._ending(lines)
-        if self.phase == "test" and found.cause in RETRIED_CAUSES and (sign := sign_of_failed_test(lines)):
-            return Diagnosis("test", sign)
+        may_be_retried = found.cause in RETRIED_CAUSES or deserves_another_try(found, self.phase)
+        if may_be_retried and not failures and (sign := sign_of_failed_test(lines)):
+            return self._real(sign)
         return found
 
     def _ending(self, lines: list[str]) -> Diagnosis:
@@ -74,11 +80,11 @@ class _Reader:
             return self._canary(verdicts[-1], end)
         fatal = _fatal_exceptions(end)
         if compared := next(filter(_is_comparison, fatal), None):
-            return self._by_exit_code() or self._unclear(_headline(compared))
+            return self._by_exit_code() or self._real(_headline(compared))
         if found := self._by_user(end):
             return found
         if fatal:
-            found = gravest([self._exception(raised, end) or self._unclear(_headline(raised)) for raised in fatal])
+            found = gravest([self._exception(raised, end) or self._by_type(raised) for raised in fatal])
             return (self._by_exit_code() if found.cause == "test" else None) or found
         found = knowledge().diagnose(_without_echoes(end), self.phase)
         if found is None or found.cause == "test":
@@ -128,9 +134,17 @@ class _Reader:
             return Diagnosis(_SIGNALS[number], f"ended by {signal.Signals(number).name}")
         return Diagnosis(_EXIT_CODES[code], f"exit code {code}") if code in _EXIT_CODES else None
 
+    def _by_type(self, raised: ParsedException) -> Diagnosis:
+        headline = _headline(raised)
+        return self._real(headline) if _is_comparison(raised) or _is_bug(headline) else self._unclear(headline)
+
+    def _real(self, line: str) -> Diagnosis:
+        """A failed check or a mistake in the code."""
+        return Diagnosis("test" if self.phase == "test" else "config", line)
+
     def _unclear(self, line: str) -> Diagnosis:
         silence = "no output" if self.exit_code is None else f"exit code {self.exit_code}, and no output"
-        return Diagnosis("test" if self.phase == "test" else "config", line or silence)
+        return self._real(line or silence)._replace(known=False)
 
 
 def _fatal_exceptions(end: list[str]) -> list[ParsedException]:

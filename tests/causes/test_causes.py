@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.causes.classify import classify
+from orchestrator.causes.classify import Diagnosis, classify
 from orchestrator.causes.patterns import Patterns, knowledge
 from orchestrator.errors import RETRIED_CAUSES
 
@@ -203,7 +203,7 @@ def test_reported_failures_are_all_that_is_read(failures, cause):
 
 def test_structure_comes_first_then_the_users_patterns_then_ours():
     patterns = [(r"ECC \w+", "host"), ("licence server", "network")]
-    assert classify(ECC, patterns=patterns) == ("host", ECC)
+    assert classify(ECC, patterns=patterns) == Diagnosis("host", ECC)
     assert classify(ECC, patterns=patterns, timed_out=True).cause == "timeout"
     assert classify(ECC, patterns=patterns, oom_killed=True).cause == "oom"
     assert classify("", patterns=patterns, failures=["OSError: licence server is away"]).cause == "network"
@@ -213,7 +213,7 @@ def test_structure_comes_first_then_the_users_patterns_then_ours():
 
 @pytest.mark.parametrize("filler", ["x", "_ ", "= ", "\x1b[", "failed to fetch ", "[rank0]: ", "1 passed, "])
 def test_the_last_error_is_found_after_a_huge_line(filler):
-    assert classify(filler * (2_000_000 // len(filler)) + f"\n{ECC}") == ("device", ECC)
+    assert classify(filler * (2_000_000 // len(filler)) + f"\n{ECC}") == Diagnosis("device", ECC)
 
 
 @given(st.text(), st.sampled_from(["image", "start", "test"]))

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 
 def test_a_log_that_is_not_text_needs_no_matrix_file(project):
     (project.root / "job.log").write_bytes(b"\xff\xfe\x00" * 3_000_000 + b"\n\x1b[31mbind: Address already in use\n")
@@ -10,7 +12,21 @@ def test_a_log_that_is_not_text_needs_no_matrix_file(project):
 def test_standard_input_and_the_phase(project):
     with project.write("pull.log", "no idea\n").open() as log:
         done = project.hwmatrix("classify", "-", "--exit-code", 1, "--phase", "image", stdin=log)
-    assert done.stdout == "config (not retried): no idea\n"
+    assert done.stdout == "config (retried): no idea\n"
+
+
+@pytest.mark.parametrize(
+    ("log", "phase", "cause", "retry"),
+    [
+        ("no idea", "start", "config", True),
+        ("no idea", "test", "test", False),
+        ("manifest unknown", "image", "config", False),
+    ],
+)
+def test_what_no_pattern_knows_is_retried_only_outside_the_tests(project, log, phase, cause, retry):
+    project.write("job.log", log)
+    done = project.hwmatrix("classify", "job.log", "--phase", phase, "--json")
+    assert json.loads(done.stdout) == {"cause": cause, "retry": retry, "evidence": log}
 
 
 def test_the_matrix_files_patterns_apply(project):

@@ -7,7 +7,7 @@ from collections import deque
 from functools import partial
 from typing import BinaryIO, get_args
 
-from orchestrator.causes.classify import classify
+from orchestrator.causes.classify import classify, deserves_another_try
 from orchestrator.causes.normalise import READ_LIMIT
 from orchestrator.errors import Exit, InputError, Phase, Place, Problem
 from orchestrator.plan.cell import Retry
@@ -36,12 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     policies = _policies(options.file)
     patterns = list(dict.fromkeys(pattern for policy in policies for pattern in policy.patterns))
-    cause, evidence = classify(_read(options.log), phase=options.phase, exit_code=options.exit_code, patterns=patterns)
-    retry = any(is_retried(cause, policy) for policy in policies)
+    found = classify(_read(options.log), phase=options.phase, exit_code=options.exit_code, patterns=patterns)
+    retry = deserves_another_try(found, options.phase) or any(is_retried(found.cause, policy) for policy in policies)
     if options.json:
-        print(json.dumps({"cause": cause, "retry": retry, "evidence": evidence}))
+        print(json.dumps({"cause": found.cause, "retry": retry, "evidence": found.evidence}))
     else:
-        print(f"{cause} ({'retried' if retry else 'not retried'}): {evidence}")
+        print(f"{found.cause} ({'retried' if retry else 'not retried'}): {found.evidence}")
     return Exit.OK
 
 
