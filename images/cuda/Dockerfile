@@ -12,8 +12,9 @@ RUN if [ "${CUDA%%.*}" -lt 12 ]; then toolkit="cudatoolkit=$CUDA"; else toolkit=
 
 # Debian 12, for the reason that python/Dockerfile gives.
 FROM python:${PYTHON}-slim-bookworm
+# The same packages as in python/Dockerfile.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libgomp1 libquadmath0 \
+    && apt-get install -y --no-install-recommends g++ gcc git libatomic1 libgomp1 libquadmath0 \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=libraries /opt/cuda /opt/cuda
 # Only NVIDIA's libraries: the folder's C++ runtime and zlib must not shadow the system's.

@@ -3,6 +3,8 @@ ARG PYTHON=3.11
 # Debian 12: from glibc 2.41, libraries that ask for an executable stack no longer load, and older wheels have them.
 FROM python:${PYTHON}-slim-bookworm
 
+# Wheels link these libraries and do not bring them. Triton, torch.compile and extensions compile as tests run.
+# Builds and `pip` lines call git.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libgomp1 libquadmath0 \
+    && apt-get install -y --no-install-recommends g++ gcc git libatomic1 libgomp1 libquadmath0 \
     && rm -rf /var/lib/apt/lists/*

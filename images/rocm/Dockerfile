@@ -3,8 +3,9 @@ ARG ROCM=7.2
 FROM rocm/dev-ubuntu-22.04:${ROCM}-complete
 ARG PYTHON=3.11
 
+# The same packages as in python/Dockerfile.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libgomp1 libquadmath0 \
+    && apt-get install -y --no-install-recommends g++ gcc git libatomic1 libgomp1 libquadmath0 \
     && rm -rf /var/lib/apt/lists/*
 
 # Ubuntu has one Python, and a row may ask for any.

@@ -9,20 +9,34 @@ from pathlib import Path
 from orchestrator.backends.api import BackendError, BackendUnavailable, Log
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.engine.connection import Engine, troubles
-from orchestrator.backends.docker.images import find_image, made_image
+from orchestrator.backends.docker.images import Image, find_image, made_image
 from orchestrator.errors import MachineError
 from orchestrator.util import build_locks
 
-#: With Python's headers, as the base that this stands in for has them and `install` may compile an extension.
-_PACKAGES = "python3,python3-pip,python3-venv,python-is-python3,libpython3-dev,ca-certificates,libgomp1,libquadmath0"
+#: What the official Python image has, headers included.
+_PYTHON = ("python3", "python3-pip", "python3-venv", "python-is-python3", "libpython3-dev", "ca-certificates")
+#: What each built-in Dockerfile adds.
+SYSTEM_PACKAGES = ("g++", "gcc", "git", "libatomic1", "libgomp1", "libquadmath0")
+_PACKAGES = (*_PYTHON, *SYSTEM_PACKAGES)
+#: The label that lists what the image was made with.
+_MADE_WITH = "hwmatrix.bootstrap-packages"
+
+
+def is_outdated(image: Image) -> bool:
+    """Whether a bootstrap image, or a layer on one, lacks a package. One from a later hwmatrix may have more."""
+    return not set(_PACKAGES) <= set(image.labels.get(_MADE_WITH, "").split(","))
 
 
 def bootstrap(log: Log) -> str:
-    """Gives the image's name, and makes it only if it is missing."""
+    """Makes the image if it is missing or outdated, and gives its name.
+
+    The name moves only once the new image is whole. Runs under way hold the older one by its id, so they go on.
+    """
     engine, name = Engine(), layout.BOOTSTRAP_IMAGE
     try:
         with build_locks.building(name, threading.Event()):
-            if find_image(engine, name) is None:
+            present = find_image(engine, name)
+            if present is None or is_outdated(present):
                 _make(engine, name, log)
     except (BackendError, BackendUnavailable) as error:
         raise MachineError(str(error)) from error
@@ -35,13 +49,14 @@ def _make(engine: Engine, name: str, log: Log) -> None:
     if not shutil.which("mmdebstrap"):
         raise MachineError("mmdebstrap is not installed; on Debian or Ubuntu: sudo apt-get install mmdebstrap")
     repository, suite = name.split(":")
+    packages = ",".join(_PACKAGES)
     with tempfile.TemporaryDirectory(prefix="hwmatrix-") as folder:
         archive = Path(folder, "base.tar")
-        words = ["mmdebstrap", "--variant=apt", f"--include={_PACKAGES}", '--aptopt=Acquire::Retries "3"']
-        words += [f"--dpkgopt=path-exclude=/usr/share/{unused}/*" for unused in ("doc", "man", "locale")]
-        words += ['--customize-hook=rm -f "$1"/usr/lib/python3*/EXTERNALLY-MANAGED', suite, str(archive)]
+        argv = ["mmdebstrap", "--variant=apt", f"--include={packages}", '--aptopt=Acquire::Retries "3"']
+        argv += [f"--dpkgopt=path-exclude=/usr/share/{unused}/*" for unused in ("doc", "man", "locale")]
+        argv += ['--customize-hook=rm -f "$1"/usr/lib/python3*/EXTERNALLY-MANAGED', suite, str(archive)]
         with subprocess.Popen(
-            words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         ) as process:
             for line in process.stdout or ():
                 log(line)
@@ -51,7 +66,7 @@ def _make(engine: Engine, name: str, log: Log) -> None:
                 "the package debian-archive-keyring, and either root or user namespaces"
             )
         with troubles("import the image"), archive.open("rb") as file:
-            changes = ["ENV LANG=C.UTF-8", 'CMD ["bash"]']
+            changes = ["ENV LANG=C.UTF-8", 'CMD ["bash"]', f"LABEL {_MADE_WITH}={packages}"]
             answer = engine.api.import_image_from_data(file, repository=repository, tag=suite, changes=changes)
     log(answer.encode())
     made_image(engine, name)
