@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import Any
 
 from .plugin.hwmatrix_pytest import protocol
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 PLUGIN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "plugin")
 _PTH = "hwmatrix.pth"

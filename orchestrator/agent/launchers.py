@@ -9,9 +9,9 @@ import socket
 import sys
 from abc import ABC, abstractmethod
 
-from .logs import Log
 from .plugin.hwmatrix_pytest import protocol
 from .processes import Stopped, Supervisor, find_program
+from .rank_log import RankLog
 
 # A failed rank lingers, since mpirun would otherwise kill the others before the real error is known.
 _MPI_RANK = f"""
@@ -32,10 +32,10 @@ class Launcher(ABC):
         self.count = count
         self.shares = _share_cpus(_cpus_by_core(), count) if pin else []
         #: One for each rank, in order, and then any of the launcher's own.
-        self.logs = [Log(os.path.join(out, f"rank-{rank}.log"), f"[rank {rank}] ") for rank in range(count)]
+        self.logs = [RankLog(os.path.join(out, f"rank-{rank}.log"), f"[rank {rank}] ") for rank in range(count)]
 
     @abstractmethod
-    def start(self, words: list[str], env: dict[str, str]) -> None: ...
+    def start(self, argv: list[str], env: dict[str, str]) -> None: ...
 
     @abstractmethod
     def exits(self) -> dict[int, int]:
@@ -57,13 +57,13 @@ class Launcher(ABC):
 
 
 class EnvLauncher(Launcher):
-    def start(self, words: list[str], env: dict[str, str]) -> None:
+    def start(self, argv: list[str], env: dict[str, str]) -> None:
         env = {**env, **self._world()}
         self._ranks = {}
         for rank, log in enumerate(self.logs):
             own = dict.fromkeys(("RANK", "LOCAL_RANK", protocol.RANK_VARIABLE), str(rank))
             cpus = self.shares[rank] if self.shares else None
-            self._ranks[self.supervisor.spawn(words, {**env, **own}, log, cpus)] = rank
+            self._ranks[self.supervisor.spawn(argv, {**env, **own}, log, cpus)] = rank
 
     def exits(self) -> dict[int, int]:
         return {self._ranks[pid]: code for pid, code in self.supervisor.exits.items() if pid in self._ranks}
@@ -73,13 +73,13 @@ class EnvLauncher(Launcher):
 
 
 class MpiLauncher(Launcher):
-    def start(self, words: list[str], env: dict[str, str]) -> None:
+    def start(self, argv: list[str], env: dict[str, str]) -> None:
         if not find_program("mpirun", env):
             raise Stopped("mpirun: command not found; 'launcher: mpi' needs Open MPI, as in 'apt: openmpi-bin'", 127)
         records = os.path.join(self.out, protocol.RECORDS)
         self._exits = os.path.join(records, "mpi-exits")
         open(self._exits, "w").close()
-        self.logs.append(Log(os.path.join(records, "mpirun.log")))
+        self.logs.append(RankLog(os.path.join(records, "mpirun.log")))
         # Containers forbid the cross-memory attach that Open MPI 4 uses by default.
         defaults = {"OMPI_MCA_btl_vader_single_copy_mechanism": "none"}
         if not find_program("ssh", env):
@@ -87,7 +87,7 @@ class MpiLauncher(Launcher):
         mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-np", str(self.count)]
         # Through a file, since mpirun reads a ":" or an "--mca" among the arguments as its own.
         script = os.path.join(records, "mpi-rank.sh")
-        arguments = " ".join(map(shlex.quote, [self._exits, self.out, *words]))
+        arguments = " ".join(map(shlex.quote, [self._exits, self.out, *argv]))
         with open(script, "wb") as file:
             file.write(os.fsencode(f"{self._pinning()}set -- {arguments}{_MPI_RANK}"))
         self._mpirun = self.supervisor.spawn(

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import os
+import signal
 import time
+from typing import TYPE_CHECKING
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import signal
-
-    from .logs import Log
-else:
-    import _signal as signal  # The same with plain numbers, and without the milliseconds that `enum` takes.
+    from .rank_log import RankLog
 
 _STOP_SIGNALS: dict[int, str] = {signal.SIGTERM: "SIGTERM", signal.SIGINT: "SIGINT", signal.SIGHUP: "SIGHUP"}
 _PR_SET_CHILD_SUBREAPER = 36
@@ -47,7 +44,7 @@ def find_program(name: str, env: dict[str, str]) -> str | None:
     return next((path for path in paths if os.access(path, os.X_OK)), None)
 
 
-def shell_words(env: dict[str, str]) -> list[str]:
+def shell_argv(env: dict[str, str]) -> list[str]:
     return ["bash", "-eo", "pipefail", "-c"] if find_program("bash", env) else ["/bin/sh", "-e", "-c"]
 
 
@@ -65,7 +62,7 @@ class Supervisor:
         _adopt_orphans()
 
     def spawn(
-        self, words: list[str], env: dict[str, str], log: Log | None = None, cpus: list[int] | None = None
+        self, argv: list[str], env: dict[str, str], log: RankLog | None = None, cpus: list[int] | None = None
     ) -> int:
         pid = os.fork()
         if pid:
@@ -80,16 +77,16 @@ class Supervisor:
                 os.dup2(log.descriptor, 2)
             if cpus:
                 os.sched_setaffinity(0, cpus)
-            os.execve(find_program(words[0], env) or words[0], words, env)
+            os.execve(find_program(argv[0], env) or argv[0], argv, env)
         except FileNotFoundError:
-            say(f"{words[0]}: command not found")
+            say(f"{argv[0]}: command not found")
         except (OSError, ValueError) as error:
-            say(f"cannot start {words[0]}: {error}")
+            say(f"cannot start {argv[0]}: {error}")
         finally:
             os._exit(127)
 
-    def run(self, words: list[str], env: dict[str, str], log: Log | None = None) -> int:
-        pid = self.spawn(words, env, log)
+    def run(self, argv: list[str], env: dict[str, str], log: RankLog | None = None) -> int:
+        pid = self.spawn(argv, env, log)
         while pid not in self.exits:
             self.pause(busy=bool(log and log.relay()))
         return self.exits[pid]

@@ -31,9 +31,9 @@ class Failure:
         self.stopped = stopped
 
 
-def run_ranks(launcher: Launcher, words: list[str], env: dict[str, str]) -> Failure | None:
+def run_ranks(launcher: Launcher, argv: list[str], env: dict[str, str]) -> Failure | None:
     try:
-        launcher.start(words, env)
+        launcher.start(argv, env)
         _watch(launcher)
         failure = _blame(launcher)
         if failure:

@@ -59,6 +59,22 @@ def test_a_canary_runs_first_and_cannot_import_from_the_source(agent):
     assert (seen.canary, seen.failed_output, agent.log) == ("passed", None, "computed\ntests\n")
 
 
+def test_a_canary_has_the_shell_set_up_of_the_commands(agent):
+    """NGC's images switch their forward-compatible driver on in this way, and conda's choose their Python."""
+    for name in ("python", "python3"):
+        agent.write(f"bin/{name}", f'#!/bin/sh\nexport CHOSEN=yes\nexec {sys.executable} "$@"\n').chmod(0o755)
+    (agent.folder / "bin").symlink_to(agent.source / "bin")
+    agent.env["BASH_ENV"] = str(agent.write("set-up", f"export COMPAT=on PATH={agent.folder}/bin:$PATH"))
+    program = "import os; print(os.environ['COMPAT'], os.environ['CHOSEN'])"
+    agent.run(f'python -c "{program}"', canaries=(program,))
+    assert agent.log == "on yes\non yes\n"
+
+
+def test_the_soft_limit_on_open_files_is_raised_to_the_hard_one(agent):
+    agent.run("ulimit -Sn", under=("prlimit", "--nofile=256:900"))
+    assert agent.log == "900\n"
+
+
 def test_a_failed_canary_keeps_the_commands_from_running(agent):
     seen = agent.run("touch ran", canaries=("pass", "raise RuntimeError('no GPU')"), code=1)
     assert seen.canary == "failed"

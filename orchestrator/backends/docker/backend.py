@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.agent import parcel
+from orchestrator.agent import inline_output
 from orchestrator.backends.api import BackendError, BackendUnavailable, BuildContext, Log, NotBuilt
 from orchestrator.backends.build_commands import chore_digest, install_job, prepare_job
 from orchestrator.backends.command_line import secret_values, time_limit
@@ -135,7 +135,7 @@ class DockerBackend:
             arguments["network_disabled"] = True
             arguments["environment"]["HWMATRIX_NO_HOSTS"] = "1"
         if not arguments.get("tty"):  # A terminal has only one stream.
-            arguments["environment"][parcel.VARIABLE] = "1"
+            arguments["environment"][inline_output.VARIABLE] = "1"
         output = Output(log, out)
         with self._containers.create(arguments, job.cell) as container:
             self.ledger.confirm(job.cell)

@@ -3,7 +3,6 @@
 import io
 import json
 import subprocess
-import sys
 import tarfile
 import uuid
 from collections import Counter
@@ -176,15 +175,10 @@ def test_small_output_comes_back_with_the_log_and_large_output_from_the_engine(d
         assert docker_project.log(cell) == f"1\n2\n3{checksum}"
 
 
-def test_the_source_layer_is_loaded_with_the_agents_bytecode_where_the_pythons_match(docker_project, client):
+def test_the_source_layer_is_loaded_and_not_committed(docker_project, client):
     docker_project.write("matrix.yaml", "suites: {unit: 'true'}")
     image = docker_project.run()["unit"]["image"]
     assert not client.images.get(image["name"]).attrs["Parent"]  # A commit has one, and takes seconds.
-    told = client.containers.run(
-        image["name"], "python -vc 'import agent.main'", working_dir="/hwmatrix", stderr=True, remove=True
-    )
-    matches = image["python"].startswith("{}.{}.".format(*sys.version_info))
-    assert (b"matches /hwmatrix/agent/main.py" in told) == matches
 
 
 def test_a_missing_path_under_docker_is_a_mistake_and_not_a_lack_of_the_machine(docker_project):

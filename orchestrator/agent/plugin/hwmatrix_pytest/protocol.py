@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-
-from .quick_json import dumps
+from json import dumps
 
 #: The folder in $HWMATRIX_OUT, and what is in it.
 RECORDS = ".hwmatrix"

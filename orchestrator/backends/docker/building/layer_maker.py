@@ -18,7 +18,6 @@ from orchestrator.backends.api import BackendError, BuildContext, Log
 from orchestrator.backends.command_line import Places, launch, secret_values
 from orchestrator.backends.docker import archives, layout
 from orchestrator.backends.docker.building.bases import DEFAULT_PYTHON
-from orchestrator.backends.docker.building.bytecode import agent_bytecode
 from orchestrator.backends.docker.engine.connection import Engine, follow, may_pass, unless_stopped
 from orchestrator.backends.docker.images import Image
 from orchestrator.backends.docker.runtime.arguments import bind_mounts
@@ -92,7 +91,6 @@ class LayerMaker:
             [archives.folder(layout.TOP)],
             [archives.folder(shared, 0o1777) for shared in (layout.OUT, layout.DATA, layout.CACHE, layout.KIT)],
             archives.snapshot_members(agent, layout.AGENT, mode=0o444),
-            archives.file_members(agent_bytecode(agent, found.python)),
             archives.snapshot_members(source, path, self._owner(parent)),
         )
         labels = {**parent.labels, **labels, layout.INVENTORY: _encoded(found)}

@@ -11,7 +11,7 @@ from .processes import emit, send
 _PATIENCE = 1.0
 
 
-class Stacks:
+class StackDumps:
     def __init__(self, records: str) -> None:
         self._records = records
         self._shown: dict[str, int] = {}

@@ -12,7 +12,7 @@ _TAIL = 1 << 13
 _KEPT = 4 << 20
 
 
-class Log:
+class RankLog:
     """A file, not a pipe: nothing blocks on it, and Open MPI's ranks can write to it directly."""
 
     def __init__(self, path: str, prefix: str = "") -> None:

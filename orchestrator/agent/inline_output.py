@@ -11,9 +11,9 @@ import stat
 from .processes import emit
 
 #: Asks `start` to merge stderr into stdout, and to keep the real stderr as DESCRIPTOR.
-VARIABLE = "HWMATRIX_PARCEL"
+VARIABLE = "HWMATRIX_INLINE_OUTPUT"
 DESCRIPTOR = 3
-MARK = b"hwmatrix-parcel "
+MARK = b"hwmatrix-output "
 _MOST_BYTES = 128 << 10
 #: What a file or folder counts as, beside its content, so that a great many empty ones are not sent either.
 _ENTRY_BYTES = 512
