@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 from support.project import Project
 
-pytest_plugins = ["support.engine", "support.releases"]
+pytest_plugins = ["support.engine", "support.podman", "support.releases"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")

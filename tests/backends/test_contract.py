@@ -1,5 +1,6 @@
 """What every backend promises, through the real command."""
 
+import os
 import subprocess
 import uuid
 from pathlib import Path
@@ -7,19 +8,21 @@ from pathlib import Path
 import pytest
 from support.wheelhouse import make_wheel
 
+ENGINES = ["docker", "podman"]
+
 
 def use(request, backend):
-    project = request.getfixturevalue("docker_project" if backend == "docker" else "project")
-    project.env["HWMATRIX_BACKEND"] = backend
+    project = request.getfixturevalue(f"{backend}_project" if backend in ENGINES else "project")
+    project.env["HWMATRIX_BACKEND"] = "docker" if backend in ENGINES else backend
     return project
 
 
-@pytest.fixture(params=["docker", "venv", "host"])
+@pytest.fixture(params=[*ENGINES, "venv", "host"])
 def anywhere(request):
     return use(request, request.param)
 
 
-@pytest.fixture(params=["docker", "venv"])
+@pytest.fixture(params=[*ENGINES, "venv"])
 def installing(request):
     return use(request, request.param)
 
@@ -83,7 +86,8 @@ def test_install_and_prepare_are_shared_and_cached_and_the_dry_run_line_works(an
 
     printed = anywhere.hwmatrix("run", "--dry-run", "a", "s", "--", "two words", "{{out}}").stdout
     (line,) = [line for line in printed.splitlines() if line and not line.startswith("#")]
-    pasted = subprocess.run(["sh", "-c", line], capture_output=True, text=True)
+    engine = {name: value for name, value in anywhere.env.items() if name == "DOCKER_HOST"}
+    pasted = subprocess.run(["sh", "-c", line], capture_output=True, text=True, env=os.environ | engine)
     assert (pasted.returncode, pasted.stdout) == (0, "<it's><two words><{{out}}>"), pasted.stderr
 
 
