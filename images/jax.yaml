@@ -11,14 +11,15 @@ canary: |
   if float((x @ x + 1).sum()) != 266240:
       raise RuntimeError("a matrix product came out wrong")
 
-# With JAX_PLATFORMS unset, or with `cpu` in it, JAX falls back to the CPU.
+# With JAX_PLATFORMS unset, JAX falls back to the CPU when the GPU fails to start; a platform that is listed must start.
+# `cpu` comes second because jax.debug.print and callbacks need a CPU device.
 cuda:
   package: "jax[cuda{{major}}]"
-  gpu_env: {JAX_PLATFORMS: cuda}
+  gpu_env: {JAX_PLATFORMS: "cuda,cpu"}
   pip_below_cc: {7.5: nvidia-cudnn-cu12<9.11}  # later ones have dropped Volta
 rocm:
   package: "jax[rocm{{major}}-local]"
-  gpu_env: {JAX_PLATFORMS: rocm}
+  gpu_env: {JAX_PLATFORMS: "rocm,cpu"}
   base: {builtin: rocm, args: {ROCM: "{{toolkit}}"}}
   hosts: x86_64
 nightly:

@@ -27,6 +27,7 @@ releases:
       10.2: {version: 1.6.0.post0, base: *cudnn7, kernels: *cuda10}
   1.7:
     python: 3.5-3.11
+    cpu: {hosts: x86_64}
     bundles: {onednn: 1.3.0}
     cuda:
       10.0: {version: 1.7.0, base: *cudnn7, kernels: *cuda10}
@@ -34,6 +35,7 @@ releases:
       10.2: {version: 1.7.0.post1, base: *cudnn7, kernels: *cuda10}
   1.8:
     python: 3.5-3.11
+    cpu: {hosts: x86_64}
     bundles: {onednn: 1.7.0}
     cuda:
       10.0: &cu10x {base: *cudnn7, kernels: *cuda10}

@@ -16,6 +16,7 @@ canary: |
 
 cuda:
   package: paddlepaddle-gpu
+  hosts: x86_64
   index: "https://www.paddlepaddle.org.cn/packages/stable/cu{{major}}{{minor}}/"
 nightly:
   cpu: {index: "https://www.paddlepaddle.org.cn/packages/nightly/cpu/", pip: --pre}
@@ -29,7 +30,6 @@ releases:
       11.2: &from-base
         version: 2.6.2.post112
         base: {builtin: cuda, args: {CUDA: "{{toolkit}}", CUDNN: "8"}}
-        hosts: x86_64
       11.6: {<<: *from-base, version: 2.6.2.post116}
       11.7: {<<: *from-base, version: 2.6.2.post117}
       11.8: {<<: *from-base, version: 2.6.2, default_index_serves: true, kernels: [sm_61, sm_70, sm_75, sm_80, sm_86]}
@@ -42,4 +42,5 @@ releases:
     cuda: {11.8: {}, 12.6: {}, 12.9: {}}
   3.3:
     python: 3.9-3.13
+    cpu: {hosts: x86_64}
     cuda: {11.8: {}, 12.6: {}, 12.9: {}, 13.0: {}}

@@ -23,13 +23,13 @@ releases:
     python: 3.9-3.13
     cuda:
       11.8: {hosts: x86_64}
-      12.6: {kernels: &maxwell [sm_50, sm_60, sm_70, sm_75, sm_80, sm_86, sm_90], default_index_serves: true}
+      12.6: {kernels: &maxwell [sm_50, sm_60, sm_70, sm_75, sm_80, sm_86, sm_90], default_index_serves: true, hosts: x86_64}
       12.8: {kernels: &turing [sm_75, sm_80, sm_86, sm_90, sm_100, sm_120]}
     rocm: {6.2.4: {}, 6.3: {}}
   2.8:
     python: 3.9-3.13
     cuda:
-      12.6: {kernels: *maxwell}
+      12.6: {kernels: *maxwell, hosts: x86_64}
       12.8: &cu128 {kernels: [sm_70, sm_75, sm_80, sm_86, sm_90, sm_100, sm_120], default_index_serves: true}
       12.9: {kernels: [sm_70, sm_75, sm_80, sm_86, sm_90, sm_100, sm_120, compute_120]}
     rocm: {6.3: {}, 6.4: {}}

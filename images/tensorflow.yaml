@@ -13,7 +13,7 @@ canary: |
       if "GPU" not in y.backing_device or float(tf.reduce_sum(y)) != 266240:
           raise RuntimeError("a matrix product came out wrong, or ran on the CPU")
 
-cpu: {package: tensorflow-cpu}
+cpu: {package: tensorflow-cpu, hosts: x86_64}
 cuda:
   package: "tensorflow[and-cuda]"
   hosts: x86_64

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.hardware.catalog import load_catalog
-from orchestrator.hardware.model import Hardware
+from orchestrator.hardware.drivers import driver_problem, is_too_old
+from orchestrator.hardware.model import Gpu, Hardware
 from orchestrator.plan import lint
-from orchestrator.plan.cell import Selection
+from orchestrator.plan.cell import Cell, Selection
 from orchestrator.plan.matrix.size import limit_sketch
 from orchestrator.plan.planner import Planner
 from orchestrator.plan.select import selection
@@ -18,6 +19,7 @@ from orchestrator.plan.select.parser import WordReader
 from orchestrator.spec.model import Spec
 from orchestrator.spec.reader import display_name, in_file_order, read_leniently
 from orchestrator.spec.recipe import Recipe, load_recipes
+from orchestrator.spec.versions import sort_key
 
 FILE_NAMES = ("matrix.yaml", "matrix.yml")
 
@@ -69,6 +71,18 @@ class Project:
     def picks_hardware(self, words: Sequence[str]) -> bool:
         """Whether the words ask for particular hardware or cells, so that a missing GPU is an error."""
         return WordReader(self.planner).read(words).picks_hardware
+
+    def replanned(self, cell: Cell, driver: str) -> Cell | None:
+        """The cell under the same id, for a machine with an older driver; None if it names a toolkit or none fits."""
+        return self.planner.replanned(cell, driver)
+
+    def driver_problem(self, cell: Cell, gpu: Gpu) -> str | None:
+        """Why the GPU's driver cannot run the cell as it is planned, with the line that mends it."""
+        needed = [build.min_driver for build in cell.builds if is_too_old(gpu.driver, build.min_driver)]
+        if not needed or gpu.driver is None:
+            return None
+        newest_needed = max(filter(None, needed), key=sort_key)
+        return driver_problem(newest_needed, gpu, self.planner.toolkit_for(cell, gpu.driver))
 
     @_without_collecting_garbage()
     def select(

@@ -21,8 +21,9 @@ _FORMS = {
     "gfx": (r"gfx[0-9a-f]{3,4}", "a target such as gfx942"),
     "first_toolkit": _TOOLKIT,
     "last_toolkit": _TOOLKIT,
+    "driver": (r"\d{3,4}(\.\d{1,4}){0,2}", "a driver's version such as 535 or 535.216.03"),
 }
-_TARGET_FIELDS = {"nvidia": "cc", "amd": "gfx"}
+_VENDOR_FIELDS = {"cc": "nvidia", "driver": "nvidia", "gfx": "amd"}
 _MAX_LIKE_DEPTH = 100
 
 
@@ -108,7 +109,7 @@ def _mistakes(hardware: Hardware) -> Iterator[str]:
         value = getattr(hardware, field)
         if value is not None and not re.fullmatch(form, value):
             yield f"`{field}` is '{value}'; expected {example}"
-    for vendor, field in _TARGET_FIELDS.items():
+    for field, vendor in _VENDOR_FIELDS.items():
         if hardware.vendor != vendor and getattr(hardware, field) is not None:
             yield f"`{field}` is for vendor {vendor}, not {hardware.vendor}"
     for match in hardware.match:

@@ -21,6 +21,8 @@ class Hardware(Struct, frozen=True, kw_only=True):
     last_toolkit: str | None = None
     #: The host's processor, where the card comes with only one kind.
     arch: str | None = None
+    #: NVIDIA only: the oldest driver on the machines that have this card.
+    driver: str | None = None
     #: Names by which discovery recognises the card.
     match: tuple[str, ...] = ()
 

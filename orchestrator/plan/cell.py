@@ -1,5 +1,6 @@
 """What planning yields. Facts are already filled in; {{source}}, {{out}} and {{args}} are left for the run."""
 
+import re
 from datetime import date
 from typing import Any, Literal
 
@@ -50,6 +51,13 @@ class FrameworkBuild(Struct, frozen=True, kw_only=True):
     #: Python that computes on each of the first $HWMATRIX_GPUS devices, or fails.
     canary: str | None = None
     min_driver: str | None = None
+    #: The processors that it has wheels for. Empty: any, as far as is known.
+    hosts: tuple[str, ...] = ()
+
+    @property
+    def distribution(self) -> str:
+        """The normalised name of `package`, without its extras."""
+        return re.sub(r"[-_.]+", "-", self.package.strip().partition("[")[0]).lower()
 
 
 class EnvChange(Struct, frozen=True, kw_only=True):

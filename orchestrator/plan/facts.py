@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from msgspec import structs
+
 from orchestrator.hardware.model import Hardware
 from orchestrator.plan.cell import Facts
 from orchestrator.plan.frameworks.builds import Fit, fit
@@ -45,8 +47,12 @@ class FactFinder:
             platform = self._platforms[key] = self._find_platform(axes)
         return platform
 
-    def of_row(self, axes: Axes) -> Facts:
-        return self._declared(axes) | self.platform(axes).facts
+    def platform_on(self, axes: Axes, driver: str) -> Platform:
+        """The row's platform as if the file gave `driver` for its hardware."""
+        return self._find_platform(axes, driver)
+
+    def of_row(self, axes: Axes, platform: Platform | None = None) -> Facts:
+        return self._declared(axes) | (platform or self.platform(axes)).facts
 
     def before_fitting(self, axes: Axes) -> Facts:
         """What is known of a row without asking the recipes."""
@@ -61,12 +67,13 @@ class FactFinder:
             facts["framework"] = tuple(sorted(installed, key=lambda name: name != axes.get("framework")))
         return facts
 
-    def _find_platform(self, axes: Axes) -> Platform:
+    def _find_platform(self, axes: Axes, driver: str | None = None) -> Platform:
         hardware = self.vocabulary.catalog[axes.get("hardware", "cpu")]
         facts = self._given(axes)
         frameworks = {name: axes[name] for name in facts.get("framework", ())}
         toolkit_axis = TOOLKITS.get(hardware.vendor, "")
-        found = fit(frameworks, self.vocabulary.recipes, hardware, axes.get(toolkit_axis), axes.get("python"))
+        card = structs.replace(hardware, driver=driver) if driver else hardware
+        found = fit(frameworks, self.vocabulary.recipes, card, axes.get(toolkit_axis), axes.get("python"))
         if found.toolkit and toolkit_axis not in axes:
             facts[toolkit_axis] = (found.toolkit,)
         facts |= {name: (version,) for name, version in found.bundles.items() if name not in self.vocabulary.axes}

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from msgspec import structs
+
 from orchestrator.errors import InputError, Problem
+from orchestrator.hardware.drivers import is_too_old
 from orchestrator.hardware.model import Hardware
-from orchestrator.plan.cell import Cell, Facts, Pruned
+from orchestrator.plan.cell import Cell, Facts, FrameworkBuild, Pruned
 from orchestrator.plan.cover.space import Constraint
-from orchestrator.plan.facts import Axes, FactFinder
+from orchestrator.plan.facts import Axes, FactFinder, Platform
 from orchestrator.plan.ids import Ids
 from orchestrator.plan.matrix.blocks import mistyped_axes, read_blocks
 from orchestrator.plan.matrix.rows import Domains, Point, Rows, constraint, find_point, narrowed, points, size
@@ -131,13 +134,43 @@ class Planner:
         cells: dict[str, Cell] = {}
         pruned = []
         for axes in distinct.values():
-            if row := self._add_cells(axes, suites or self.rules.suites.values(), cells):
+            if row := self._add_cells(axes, self.finder.platform(axes), suites or self.rules.suites.values(), cells):
                 pruned.append(row)
         return Plan(list(cells.values()), pruned)
 
-    def _add_cells(self, axes: Axes, suites: Iterable[Suite], cells: dict[str, Cell]) -> Pruned | None:
-        hardware, fit, _ = self.finder.platform(axes)
-        row_facts = self.finder.of_row(axes)
+    def replanned(self, cell: Cell, driver: str) -> Cell | None:
+        """The cell with the newest toolkit that `driver` runs; None if its row names one, or no build fits.
+
+        Its id and pins stay. Its facts, rules and templates follow the new toolkit.
+        """
+        if "cuda" in cell.axes:
+            return None
+        if _runs_on(cell, driver):
+            return cell
+        again = self._cell_for_driver(cell, driver)
+        return again and structs.replace(again, id=cell.id, pins=cell.pins)
+
+    def toolkit_for(self, cell: Cell, driver: str) -> str | None:
+        """A value of `cuda` with which `driver` would run the cell."""
+        again = self._cell_for_driver(cell, driver)
+        if again is None:
+            return None
+        # `latest` steps back to an older release only while the row leaves the toolkit open.
+        declared = self.finder.platform(_row_of(cell) | {"cuda": again.toolkit or ""})
+        return None if declared.fit.problem else again.toolkit
+
+    def _cell_for_driver(self, cell: Cell, driver: str) -> Cell | None:
+        axes = _row_of(cell)
+        axes.pop("cuda", None)
+        cells: dict[str, Cell] = {}
+        self._add_cells(axes, self.finder.platform_on(axes, driver), [self.rules.suites[cell.suite]], cells)
+        return next((again for again in cells.values() if _runs_on(again, driver)), None)
+
+    def _add_cells(
+        self, axes: Axes, platform: Platform, suites: Iterable[Suite], cells: dict[str, Cell]
+    ) -> Pruned | None:
+        hardware, fit, _ = platform
+        row_facts = self.finder.of_row(axes, platform)
         stem = self.ids.stem(axes)
         kept = False
         for suite in suites:
@@ -166,7 +199,7 @@ class Planner:
                 hardware=hardware,
                 toolkit=fit.toolkit,
                 python=axes.get("python"),
-                builds=fit.builds,
+                builds=fit.builds if outcome.prune else _for_any_processor(fit.builds),
                 settings=settings,
                 verdicts=outcome.verdicts,
             )
@@ -209,6 +242,19 @@ class Planner:
                     found.append((rows, point))
                     break
         return found
+
+
+def _row_of(cell: Cell) -> Axes:
+    return {name: value for name, value in cell.axes.items() if name != "suite"}
+
+
+def _runs_on(cell: Cell, driver: str) -> bool:
+    return not any(is_too_old(driver, build.min_driver) for build in cell.builds)
+
+
+def _for_any_processor(builds: Iterable[FrameworkBuild]) -> tuple[FrameworkBuild, ...]:
+    """`prune: false` overrules the tables, also where only the run would consult them."""
+    return tuple(structs.replace(build, hosts=()) for build in builds)
 
 
 def named_ids(condition: Condition) -> tuple[str, ...] | None:

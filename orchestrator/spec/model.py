@@ -33,6 +33,10 @@ class HardwareEntry(Struct, frozen=True, kw_only=True):
     first_toolkit: Annotated[str | None, doc("The oldest CUDA or ROCm that knows the card.")] = None
     last_toolkit: Annotated[str | None, doc("The newest CUDA or ROCm that knows the card.")] = None
     arch: Annotated[str | None, doc("The host's processor, where the card comes with only one kind.")] = None
+    driver: Annotated[
+        str | None,
+        doc("The oldest NVIDIA driver in use, such as `535`. Rows with no `cuda` are planned for it."),
+    ] = None
     match: Annotated[tuple[str, ...] | None, doc("Names by which discovery recognises the card.")] = None
     place: Place | None = None
 

@@ -80,6 +80,7 @@ class Release(Struct, frozen=True, kw_only=True):
 
     python: Annotated[str | None, Meta(description="The Pythons it has wheels for: 3.10-3.13, or 3.11+.")] = None
     bundles: Annotated[Variables, Meta(description="Versions of libraries inside it, which become facts.")] = {}
+    cpu: Annotated[Install, Meta(description="What differs for its CPU build.")] = Install()
     cuda: Annotated[
         dict[str, GpuBuild] | None, Meta(description="All its builds, by CUDA version (12.6) or major (12).")
     ] = None
@@ -198,7 +199,7 @@ def _mistakes(name: str, recipe: Recipe) -> Iterator[Problem]:
     installs = [recipe, recipe.cpu, recipe.cuda, recipe.rocm, *(recipe.nightly or {}).values()]
     for span, release in recipe.releases.items():
         yield from (Problem(message, release.place) for message in _release_mistakes(span, release))
-        installs += [*(release.cuda or {}).values(), *(release.rocm or {}).values()]
+        installs += [release.cpu, *(release.cuda or {}).values(), *(release.rocm or {}).values()]
     for install in installs:
         yield from (Problem(message, install.place) for message in _install_mistakes(install))
 

@@ -28,6 +28,15 @@ def compare(value: str, written: str) -> int | None:
     return None if release is None or wanted_release is None else _order(release, wanted_release)
 
 
+def overlap(one: str, other: str) -> bool:
+    """Whether two versions agree in the parts that both have: 12 and 12.6, or 6.2.4 and 6.2."""
+    return compare(one, other) == 0 or compare(other, one) == 0
+
+
+def is_before(one: str, other: str) -> bool:
+    return not overlap(one, other) and (compare(one, other) or 0) < 0
+
+
 @lru_cache(maxsize=1 << 14)
 def sort_key(value: str) -> tuple[Any, ...]:
     """Names, then numbers from old to new, then `latest` and `nightly`."""

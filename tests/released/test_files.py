@@ -131,6 +131,7 @@ def test_verdicts(cells):
 def test_builds(cells):
     builds = {id: said(cell.builds[0]) for id, cell in cells.items()}
     assert "widgets.ones(device=gpu)" in builds[OLD].pop("canary")
+    assert builds[OLD].pop("hosts") == ["x86_64", "aarch64"]
     assert builds[OLD] == {
         "framework": "widget",
         "version": "1.0.0",

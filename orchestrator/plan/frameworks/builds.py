@@ -8,10 +8,10 @@ from msgspec import Struct, structs
 
 from orchestrator.hardware.model import Hardware
 from orchestrator.plan.cell import Base, FrameworkBuild
-from orchestrator.plan.frameworks.kernels import PLATFORMS, TITLES, is_before, min_driver, toolkit_problem
+from orchestrator.plan.frameworks.kernels import PLATFORMS, TITLES, toolkit_problem
 from orchestrator.plan.frameworks.releases import Entry, Wanted, look_up
-from orchestrator.spec.recipe import PLACEHOLDER, Install, Recipe, RecipeBase
-from orchestrator.spec.versions import sort_key
+from orchestrator.spec.recipe import PLACEHOLDER, Recipe, RecipeBase
+from orchestrator.spec.versions import is_before, sort_key
 
 T = TypeVar("T")
 
@@ -46,16 +46,46 @@ def fit(
     """`frameworks` maps recipes' names to versions; `toolkit` and `python` are the row's own, if it has any."""
     entries = [look_up(Wanted(name, recipes[name], version, hardware, python)) for name, version in frameworks.items()]
     conflict = None
+    is_chosen = toolkit is None and hardware.vendor != "cpu"
     if hardware.vendor == "cpu":
         toolkit = None
-    elif toolkit is None:
+    elif is_chosen:
         toolkit, conflict = _choose_toolkit(entries, hardware)
-    return Fit(
-        toolkit,
-        tuple(_build(entry, toolkit) for entry in entries),
-        {name: version for entry in entries if entry.release for name, version in entry.release.bundles.items()},
-        conflict or _problem(entries, hardware, toolkit),
-    )
+    problem = conflict or _problem(entries, hardware, toolkit)
+    # The driver only steers the choice. It prunes nothing, since other machines of the fleet may have a newer one.
+    if is_chosen and hardware.driver and not problem:
+        entries, toolkit = _for_driver(entries, hardware, toolkit, hardware.driver)
+    bundles: dict[str, str] = {}
+    for entry in entries:
+        if entry.release:
+            bundles |= entry.release.bundles
+    return Fit(toolkit, tuple(_build(entry, toolkit) for entry in entries), bundles, problem)
+
+
+def _for_driver(
+    entries: list[Entry], hardware: Hardware, newest: str | None, driver: str
+) -> tuple[list[Entry], str | None]:
+    """The newest toolkit that the driver runs, with the entries for it. With none, the choice stays as it was."""
+    if all(entry.runs_on_driver(newest, driver) for entry in entries):
+        return entries, newest
+    older = [entry.for_driver(driver) for entry in entries]
+    for toolkit in _candidates(older, hardware):
+        has_builds = all(entry.suits(toolkit) for entry in older if entry.toolkits())
+        runs = all(entry.runs_on_driver(toolkit, driver) for entry in older)
+        if has_builds and runs and not _problem(older, hardware, toolkit):
+            return older, toolkit
+    return entries, newest
+
+
+def _listed_toolkits(entries: Sequence[Entry]) -> list[str]:
+    """Newest first."""
+    return sorted({toolkit for entry in entries for toolkit in entry.toolkits()}, key=sort_key, reverse=True)
+
+
+def _candidates(entries: Sequence[Entry], hardware: Hardware) -> list[str]:
+    # A build for a whole major version may need a minor other than its own to drive the card.
+    limits = [limit for limit in (hardware.last_toolkit, hardware.first_toolkit) if limit]
+    return _listed_toolkits(entries) + limits
 
 
 def _problem(entries: Sequence[Entry], hardware: Hardware, toolkit: str | None) -> str | None:
@@ -66,11 +96,10 @@ def _problem(entries: Sequence[Entry], hardware: Hardware, toolkit: str | None) 
 
 def _choose_toolkit(entries: Sequence[Entry], hardware: Hardware) -> tuple[str | None, str | None]:
     """The newest that works, or else a guess; and the problem, if only the combination is at fault."""
-    listed = sorted({toolkit for entry in entries for toolkit in entry.toolkits()}, key=sort_key, reverse=True)
+    listed = _listed_toolkits(entries)
     if not listed:
         return None, None
-    # A build for a whole major version may need a minor other than its own to drive the card.
-    candidates = listed + [limit for limit in (hardware.last_toolkit, hardware.first_toolkit) if limit]
+    candidates = _candidates(entries, hardware)
     possible = [toolkit for toolkit in candidates if not _problem(entries, hardware, toolkit)]
     if possible:
         return max(possible, key=lambda toolkit: sum(entry.suits(toolkit) for entry in entries)), None
@@ -93,19 +122,8 @@ def _conflict(entries: Sequence[Entry], hardware: Hardware) -> str:
 
 def _build(entry: Entry, toolkit: str | None) -> FrameworkBuild:
     wanted = entry.wanted
-    layers: list[Install] = [wanted.recipe, wanted.recipe.install_for(wanted.platform)]
-    if found := entry.build_for(toolkit):
-        key, listed = found
-        if entry.certain:
-            layers.append(listed)
-        if "." in key:
-            toolkit = key
-        elif "." not in (toolkit or ""):
-            toolkit = listed.built_with or key
-    if wanted.version == "nightly":
-        nightly = (wanted.recipe.nightly or {}).get(wanted.platform, Install(pip=("--pre",)))
-        layers += [Install(default_index_serves=False), nightly]
-    fill = _Filler(toolkit)
+    layers = entry.layers(toolkit)
+    fill = _Filler(_exact_toolkit(entry, toolkit))
     build = FrameworkBuild(
         framework=wanted.name,
         version=wanted.version,
@@ -117,7 +135,20 @@ def _build(entry: Entry, toolkit: str | None) -> FrameworkBuild:
         shared_gpu_env=_merged(layer.shared_gpu_env for layer in layers),
         canary=_CANARY.format(code=wanted.recipe.canary, title=wanted.title) if wanted.recipe.canary else None,
     )
-    return build if wanted.version == "preinstalled" else _with_installation(build, wanted, layers, fill)
+    if wanted.version == "preinstalled":
+        return build
+    return _with_installation(build, entry, toolkit, fill)
+
+
+def _exact_toolkit(entry: Entry, toolkit: str | None) -> str | None:
+    """The row's toolkit as the build's index and base spell it: 12.6 for `cuda: 12`."""
+    found = entry.build_for(toolkit)
+    if found is None:
+        return toolkit
+    listed_as, build = found
+    if "." in listed_as:
+        return listed_as
+    return toolkit if "." in (toolkit or "") else build.built_with or listed_as
 
 
 class _Filler(Struct, frozen=True):
@@ -142,16 +173,14 @@ class _Filler(Struct, frozen=True):
         return Base(dockerfile=base.dockerfile or f"{base.builtin}/Dockerfile", args=args, builtin=bool(base.builtin))
 
 
-def _with_installation(
-    build: FrameworkBuild, wanted: Wanted, layers: Sequence[Install], fill: _Filler
-) -> FrameworkBuild:
+def _with_installation(build: FrameworkBuild, entry: Entry, toolkit: str | None, fill: _Filler) -> FrameworkBuild:
+    wanted, layers = entry.wanted, entry.layers(toolkit)
     cc = wanted.hardware.cc
     for_old_cards = (
         pip for layer in layers for limit, pip in layer.pip_below_cc.items() if cc and is_before(cc, limit)
     )
-    pin = _pin(wanted.version, _last(layer.version for layer in layers))
+    pin = f"<{entry.below}" if entry.below else _pin(wanted.version, _last(layer.version for layer in layers))
     index = _last(fill(layer.index) for layer in layers)
-    toolkit_driver = min_driver(fill.toolkit) if fill.toolkit and wanted.platform == "cuda" else None
     return structs.replace(
         build,
         requirements=(build.package + pin, *fill.each(layer.pip for layer in layers), *fill.each(for_old_cards)),
@@ -161,7 +190,8 @@ def _with_installation(
         base=fill.base(_last(layer.base for layer in layers)),
         apt=tuple(name for layer in layers for name in layer.apt),
         after_install=tuple(command for layer in layers for command in layer.after_install),
-        min_driver=_last(layer.min_driver for layer in layers) or toolkit_driver,
+        min_driver=entry.min_driver(fill.toolkit),
+        hosts=_last(layer.hosts for layer in layers) or (),
     )
 
 

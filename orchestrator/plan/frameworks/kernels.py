@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from orchestrator.hardware.model import Hardware
 from orchestrator.spec.recipe import KERNEL, Platform
-from orchestrator.spec.versions import compare
+from orchestrator.spec.versions import compare, is_before
 
 PLATFORMS: dict[str, Platform] = {"cpu": "cpu", "nvidia": "cuda", "amd": "rocm"}
 TITLES: dict[Platform, str] = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm"}
@@ -21,15 +21,6 @@ _MIN_DRIVERS = {
 }
 # Jetson parts run only the SASS that was made for them, and theirs runs on no other part.
 _JETSONS = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1), (11, 0)}
-
-
-def overlap(one: str, other: str) -> bool:
-    """Whether two versions agree in the parts that both have: 12 and 12.6, or 6.2.4 and 6.2."""
-    return compare(one, other) == 0 or compare(other, one) == 0
-
-
-def is_before(one: str, other: str) -> bool:
-    return not overlap(one, other) and (compare(one, other) or 0) < 0
 
 
 def min_driver(cuda: str) -> str | None:

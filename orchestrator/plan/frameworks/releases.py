@@ -2,10 +2,11 @@
 
 from msgspec import Struct
 
+from orchestrator.hardware.drivers import is_too_old
 from orchestrator.hardware.model import Hardware
-from orchestrator.plan.frameworks.kernels import PLATFORMS, TITLES, is_before, missing_target, overlap, toolkit_problem
-from orchestrator.spec.recipe import GpuBuild, Platform, Recipe, Release, ends
-from orchestrator.spec.versions import sort_key
+from orchestrator.plan.frameworks.kernels import PLATFORMS, TITLES, min_driver, missing_target, toolkit_problem
+from orchestrator.spec.recipe import GpuBuild, Install, Platform, Recipe, Release, ends
+from orchestrator.spec.versions import is_before, overlap, sort_key
 
 
 class Wanted(Struct, frozen=True):
@@ -35,6 +36,8 @@ class Entry(Struct, frozen=True):
     #: The release's builds by toolkit, or, unless `certain`, those of its nearest neighbour.
     builds: dict[str, GpuBuild]
     certain: bool
+    #: Where `latest` had to pass over newer releases: the first of them.
+    below: str | None = None
 
     def toolkits(self) -> list[str]:
         """Those worth trying for a row that names none."""
@@ -59,6 +62,48 @@ class Entry(Struct, frozen=True):
         if found and "." in found[0] and self._kernels(found[1]) and not self._missing(found[1]):
             return None
         return toolkit_problem(self.wanted.hardware, toolkit)
+
+    def min_driver(self, toolkit: str | None) -> str | None:
+        """The oldest driver that runs the build for this toolkit."""
+        wanted = self.wanted
+        if wanted.version == "preinstalled":
+            return None
+        stated = [layer.min_driver for layer in self.layers(toolkit) if layer.min_driver]
+        if stated:
+            return stated[-1]
+        return min_driver(toolkit) if toolkit and wanted.platform == "cuda" else None
+
+    def runs_on_driver(self, toolkit: str | None, driver: str | None) -> bool:
+        return not is_too_old(driver, self.min_driver(toolkit))
+
+    def layers(self, toolkit: str | None) -> list[Install]:
+        """The recipe's installation keys that apply, the most specific last."""
+        wanted = self.wanted
+        layers: list[Install] = [wanted.recipe, wanted.recipe.install_for(wanted.platform)]
+        if self.release and wanted.platform == "cpu":
+            layers.append(self.release.cpu)
+        found = self.build_for(toolkit)
+        if found and self.certain:
+            layers.append(found[1])
+        if wanted.version == "nightly":
+            nightly = (wanted.recipe.nightly or {}).get(wanted.platform, Install(pip=("--pre",)))
+            layers += [Install(default_index_serves=False), nightly]
+        return layers
+
+    def for_driver(self, driver: str) -> "Entry":
+        """The same entry, or for `latest` that of the newest release with a build that the driver runs."""
+        wanted = self.wanted
+        if wanted.version != "latest" or not self.certain:
+            return self
+        below = None
+        for span, release in reversed(wanted.recipe.releases.items()):
+            if not has_python(release, wanted.python):
+                continue
+            entry = Entry(wanted, release, release.builds(wanted.platform) or {}, certain=True, below=below)
+            if any(entry.suits(toolkit) and entry.runs_on_driver(toolkit, driver) for toolkit in entry.toolkits()):
+                return entry
+            below = ends(span)[0]
+        return self
 
     def problem(self, toolkit: str | None) -> str | None:
         if self.wanted.version == "preinstalled":

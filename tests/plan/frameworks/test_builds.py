@@ -124,7 +124,7 @@ def test_preinstalled_installs_nothing_but_is_still_checked():
     result = row("mi300x", paddle="preinstalled", jax="preinstalled")
     assert (result.problem, result.toolkit) == (None, None)
     assert [(build.requirements, build.base, bool(build.canary)) for build in result.builds] == [((), None, True)] * 2
-    assert result.builds[1].gpu_env == (("JAX_PLATFORMS", "rocm"),)
+    assert result.builds[1].gpu_env == (("JAX_PLATFORMS", "rocm,cpu"),)
 
 
 def test_the_default_index_serves_only_where_it_has_the_build():
