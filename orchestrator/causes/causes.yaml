@@ -30,7 +30,7 @@ terms:
     \b(?:408|429|50[0234]|52\d)\W{1,4}(?:\w+ error: )?(?:request time|too many req|(?:internal )?server error|bad gateway)
     \b(?:429|50[234]|52\d)\W{1,4}(?:client error|service (?:temporarily )?unavail|gateway time|backend|first byte|slow ?down)
     (?:http\w*(?:/[\d.]+)?|status(?:.?code)?|response(?: code)?|returned(?: error)?|server error)(?: error| code| was)?\W{1,4}(?:408|429|50[0234]|52\d)\b(?![.,]\d| ?ms\b| bytes| tokens)
-    \berror (?:429|50[0234]): |an error occurred \((?:429|50[0234]|slowdown|throttling\w*|requesttimeout|serviceunavailable|internalerror)\)
+    \berror (?:429|50[0234])(?:: | (?:download|fetch|while|when|from))|an error occurred \((?:429|50[0234]|slowdown|throttling\w*|requesttimeout|serviceunavailable|internalerror)\)
     too many (?:429|5\d\d) error responses|http status server error|toomanyrequests|\bbad gateway|gateway time-?out
     (?:failed to fetch|^err:\d+) .{0,300}\s(?:429|5\d\d)\s|^\s+(?:429|5\d\d)  \w
     \(error (?:429|50[0234])\)|https?://\S+(?: \w+){0,2}:? [(\[]?(?:429|50[0234])\b(?![.,]\d| ?ms\b| bytes| tokens)
@@ -98,6 +98,7 @@ terms:
     \bconnectionreseterror\b|forcibly closed by the remote host
     # Hubs of models and data
     consistency check failed: file should|couldn't connect to 'https|connection error, and we cannot find the requested
+    reqwest(?:middleware)? ?error|cas client error|google\.api_core\.exceptions\.(?:serviceunavailable|toomanyrequests|internalservererror)
     localentrynotfounderror|while downloading using .hf_transfer|cas service error|couldn't reach .{0,200}(?:connection|timeout|on the hub)
     please check your (?:internet |network )?connection
     too many users have viewed or downloaded|hub.{0,60}rate.?limit|(?:api|secondary) rate limit (?:exceeded|reached)
@@ -110,6 +111,26 @@ terms:
     unable to select packages|could not find a version that satisfies the requirement \S+ \(from versions: \)
     clone of '\S+' into submodule path|could not read from remote repository|git (?:clone|fetch) .{0,300}(?:did not run|exit)
     (?:fail(?:ed|ure)|unable|error|could ?n[o']t|cannot)(?: to)? (?:get|open|access|reach|retrieve|read)(?:ing)? (?:url |from )?\W?https?://
+  # An archive that stops short.
+  cut: &cut |
+    compressed file end(?:ed|s) (?:before|unexpectedly)|unexpected eof in archive|(?:gzip|xz|zstd): .{0,200}unexpected end of (?:file|input)
+    readerror: unexpected end of data|truncated (?:tar archive|gzip input|zip file)|incomplete or truncated stream
+
+  # Caches that several processes fill at once: those of compilers, and those of downloads and packages.
+  compile_caches: &compile_caches |
+    /(?:\.triton|triton[_-]?cache\w*|torchinductor[\w.-]*|torch_extensions|torch_compile_cache|kernel_cache|computecache)/
+    cache/(?:triton|(?:torch)?inductor|jax|cupy|miopen|flashinfer|numba|deep_gemm)\b|\.nb[ic]\b
+  caches: &caches |
+    /\.cache/|[/._-]cache(?:dir)?[/.]|/(?:huggingface|\.keras|\.mxnet|\.paddle\w*|\.eggs|\.python-eggs|tensorflow_datasets)/|conda\w*/pkgs/
+  # What a process finds when another is writing or clearing the same files.
+  raced: &raced |
+    file exists|directory not empty|device or resource busy|file too short|invalid elf header|file truncated
+  # A link between machines that lost packets or went down, in the words of NCCL, UCX, Open MPI and libfabric.
+  fabric: &fabric |
+    net/ib.{0,200}(?:completion|cqe).{0,120}(?:error|status)[ =]12\b|ibv_wc_retry_exc_err|transport retry count(?:er)? exceeded
+    retry exceeded error status number 12|infiniband retry count between two mpi processes
+    (?:net/ib|\bucx\b|mlx5).{0,160}(?:async|fatal) .{0,60}(?:port error|port (?:is )?down|catastrophic|device fatal)|ibv_event_(?:port_err|device_fatal)
+    (?:net/ofi|libfabric).{0,300}(?:unresponsive receiver|unreachable remote|remote unreachable|invalid address my efa)
 
   # Who the peer is.
   remote: &remote |
@@ -155,10 +176,9 @@ noise: |
   ^(?:passed|skipped|xfail|xpass)\b
   ^\[ +(?:run|ok|skipped) +\]
   \.\.\. (?:ok|skipped.*)$
-  compile with .?torch_use_(?:cuda|hip)_dsa
-  kernel errors might be asynchronously reported
-  for debugging consider passing
-  search for .?(?:cuda|hip)error\w+.? in
+  # PyTorch's footer, unless a logger has joined it to the error.
+  ^(?!.*(?:cuda|hip) error: ).*(?:compile with .?torch_use_(?:cuda|hip)_dsa|kernel errors might be asynchronously reported)
+  ^(?!.*(?:cuda|hip) error: ).*(?:for debugging consider passing|search for .?(?:cuda|hip)error\w+.? in)
   please check whether there is any other process using gpu
   \*\*\* aborted at \d+
   unable to register cu\w+ factory
@@ -219,7 +239,7 @@ mistakes: |
 # Exceptions that only pass on a failure which was printed elsewhere.
 echoes: |
   childfailederror|processexitedexception|processraisedexception|calledprocesserror|signalexception
-  brokenprocesspool|^systemexit|^keyboardinterrupt|^brokenpipeerror|^eoferror
+  brokenprocesspool|^systemexit|^keyboardinterrupt|^brokenpipeerror|^eoferror(?!: compressed)
   connection closed by (?:remote )?peer|gloo.{0,120}(?:connection reset by peer|broken pipe|read error)
   distnetworkerror: (?:connection reset|broken pipe|failed to recv)|^runtimeerror: connection reset by peer
   nccl (?:error|communicator was aborted|operation .{0,200}failed)|nccl(?:system|internal|remote)error
@@ -240,6 +260,7 @@ wrappers:
   - *unfetched
   - |
     :$|^[\w.]*(?:retryerror|connectionerror)\b|(?:can't|couldn't|could not|unable to|failed to) (?:load|reach|connect)
+    miopenstatus(?:internal|unknown)error
 
 # A fault that a test made up, or was waiting for.
 staged: |
@@ -276,10 +297,18 @@ canary: |
 # The first rule with a matching line wins, so a root cause stands above what it brings about.
 #   also: the same line must match this too.     unless: lines that do not count.
 #   because: must be found too, on any line, and is the evidence.
-#   through: a frame of the traceback must match, and the traceback must show an outside peer.
+#   through: a frame of the traceback must match; for `network`, the traceback must also show an outside peer.
 #   phases: where the rule holds.                within: only that many lines from the end count.
 #   since: only lines from the last of these on count.      warnings: they count as well.
 rules:
+  # A wrong result is a failure, whatever else went wrong beside it.
+  - cause: test
+    phases: [test]
+    match: &wrong_result |
+      (?:results?|outputs?|values?|shapes?) (?:mismatch|differ|do(?:es)? not match)|mismatched elements
+  - cause: config
+    phases: [image, start]
+    match: *wrong_result
   # The same words as a later rule, with another cause.
   - cause: config
     match: |
@@ -315,7 +344,9 @@ rules:
       hiperroreccnotcorrectable|hw_exception\b|vk_error_device_lost
       (?:cuda|hip|gpu|nvml|nccl).{0,80}(?:\becc error|\bdevice (?:was |has been |is )?lost|\bhardware (?:fault|failure))
       \bgpu.{0,20} (?:needs|requires) (?:a |to be )?(?:reset|reboot)|nvmlerror_gpuislost|uncorrectable (?:hardware|memory|ras) error
-      \bxid\b.{0,40}\b(?:48|63|64|74|79|94|95|119|120),
+      \bxid\b.{0,40}\b(?:48|62|63|64|74|79|94|95|119|120|140|143|149|154),
+      rminitadapter failed|timeout .{0,40}waiting for rpc (?:response )?from gpu|\bsxid\b.{0,80}, fatal|result_error_device_lost
+      amdgpu.{0,80}(?:mes (?:failed to respond|might be in unrecoverable)|vram is lost|device lost from bus)
     unless: |
       # A health report with nothing to report.
       [:=]\s*(?:0|n/a|no|false|none)$|\b(?:no|0) uncorrectable
@@ -346,6 +377,7 @@ rules:
       namespace \S+ \S+ does not exist|namespaces (?:aren't|are not) enabled|not supported by (?:the |your )?kernel
       error gathering device information|failed to inject cdi devices|error (?:creating|initializing) graphdriver
       error getting credentials|docker-credential-\w+.{0,60}not found|failed to load (?:apparmor|seccomp)|bpf_prog_query
+      no locks available|net/ib.{0,200}completion.{0,120}(?:error|status)[ =]4\b
       curl: \((?:23|60|77)\)|no nvidia devices found|nvidia.{0,40}kernel module.{0,40}(?:not loaded|failed)
       too many open files in system|failed to (?:create|initialize) inotify
       nccl warn .{0,60}(?:address family not supported|could not find real path|no socket interface)
@@ -383,7 +415,7 @@ rules:
       compiled using numpy 1\.x|numpy\.dtype size changed|binary incompatibility|_array_api not found
       multiarray failed to import|module compiled against (?:api|abi) version
       illegal instruction|\bsigill\b|exec format error|compiled to use \w+ instructions|built using avx instructions
-      cpu does not support x86-64-v\d|wrong elf class
+      cpu does not support x86-64-v\d|wrong elf class|crun.{0,600}unknown version specified
       no matching manifest for|no match for platform in manifest|no image found in (?:manifest list|image index)
       does not match the specified platform|cannot be used on this platform
       not a supported wheel on this platform|no wheels with a matching|wheel for the current platform
@@ -411,6 +443,7 @@ rules:
       ^killed$|\d+ killed\s{2,}|\d+ killed$|killed signal terminated program|internal compiler error: killed
       dataloader worker .{0,40}signal: killed|_allocation_failed|cufft_alloc_failed|miopenstatusallocfailed|_status_memory_error
       cuda (?:runtime |driver )?(?:error|failure)(?: code)?\W{1,3}2\b(?![.:]\d)|killed due to (?:the node running low on )?memory
+      died due to signal 9\b|free memory on device.{0,80}is less than
     unless: |
       --oom|oom_score|oom-?kill-?disable|oomkilled.{0,4}false
 
@@ -452,7 +485,11 @@ rules:
       ^\s*assertionerror\b|assertion .{0,200}failed|^not ok \d|^\s*(?:--- )?fail:|result = fail
       ^(?:key|index|type|name|attribute|zerodivision)error: |(?:^\s*|: )expected\b.{0,200}\b(?:got|but)\b
       (?:accuracy|loss|tolerance|throughput)\b.{0,60}\b(?:below|above|exceed|too (?:low|high)|regress|is nan)
-      (?:results?|outputs?|values?|shapes?) (?:mismatch|differ|do(?:es)? not match)|mismatched elements
+  - cause: config
+    phases: [image, start]
+    within: 10
+    match: |
+      ^\s*assertionerror\b|assertion .{0,200}failed|result = fail
 
   - cause: contention
     since: *progress
@@ -477,6 +514,45 @@ rules:
       /dev/(?:nvidia|kfd|dri|vfio|accel).{0,60}resource busy|locktimeout|another git process seems to be running
     unless: &forbidden |
       permission denied|are you root|read-only file system
+  # Races for files. A test's own files are its own business, so the line must name a cache or a shared file system.
+  - cause: contention
+    since: *progress
+    match: |
+      stale (?:nfs )?file handle|resource busy: \S*\.nfs[0-9a-f]{8}|cannot lock ref .{0,200}(?:file exists|is at [0-9a-f]+ but)
+      no such file or directory.{0,400}(?:\.incomplete\b|\.tmp\.pid_\d|/tmp\.pid_\d)
+  - cause: contention
+    since: *progress
+    match: *raced
+    also: [*compile_caches, *caches]
+    unless: &engines_own |
+      /var/lib/(?:docker|container|buildkit)|from daemon:|failed to solve|/pytest-of-
+  - cause: contention
+    since: *progress
+    match: |
+      no such file or directory
+    also: *compile_caches
+    unless: |
+      /pytest-of-|command '|error: .{0,200}\.(?:h|hpp|cuh)\b
+  - cause: contention
+    through: |
+      /triton/(?:runtime/cache|compiler/compiler)\.py|/_inductor/(?:\w+/)?\w*(?:cache|heuristics)\.py|/numba/core/caching\.py|/diskcache/
+    match: |
+      jsondecodeerror|pickle data was truncated|ran out of input|database is locked
+  - cause: contention
+    since: *progress
+    match: &miopen_cache |
+      (?:miopen|mlopen).{0,300}(?:database is locked|locking protocol|disk image is malformed|timeout while waiting for database)
+  - cause: contention
+    match: |
+      miopenstatus(?:internal|unknown)error
+    because: *miopen_cache
+  - cause: contention
+    phases: [image]
+    within: 10
+    match: |
+      (?:uv-cache|\.cache/(?:uv|pip)|conda\w*/pkgs)/.{0,300}(?:no such file or directory|not a zip file)
+      \[errno (?:17|39)\]|\(os error (?:17|39)\)
+    unless: *engines_own
   # In a test, these may be its own deadlock.
   - cause: contention
     phases: [image, start]
@@ -484,7 +560,7 @@ rules:
     match: |
       database is locked|operation is already (?:running|in progress)|failed to acquire (?:the |a )?lock|\blockerror\b
       time(?:d )?out.{0,40}(?:waiting for|acquir\w+) (?:the |a )?lock|name \S+ is already in use|could not get lock
-      invalidarchiveerror.{0,600}no such file or directory
+      invalidarchiveerror.{0,600}no such file or directory|another process has locked|another command .{0,40}is running
       time(?:d )?out.{0,40}waiting for (?:\w+ ){1,2}lock\b|(?:could ?n[o']t|cannot|unable to|failed to) (?:set |take |obtain |acquire )?(?:the |a )?lock\b
       (?:locked|held|in use) by (?:another|a different) (?:process|instance)|another (?:\w+ )?(?:process|instance) is (?:already )?(?:running|using|holding)
     unless: *forbidden
@@ -517,6 +593,8 @@ rules:
       error creating overlay mount.{0,200}no such file|rwlayer of container \S+ is unexpectedly nil
       (?:read init-p|init pipe).{0,60}(?:connection reset|broken pipe|eof)|\blease .{0,80}(?:not found|does not exist)
       failed to (?:register layer|commit snapshot).{0,200}rename .{0,300}(?:file exists|not empty|no such file)
+      failed to (?:load cache|apply diffs).{0,200}not found|snapshot\b.{0,120}already exists|failed to get new shm lock manager.{0,200}file exists
+      error downloading dependent layers|cannot start container.{0,120}link not found
       applylayer exit status 1.{0,200}no such file|inconsistent graph state|failed to get state for index|failed to solve.{0,80}no such job|failed to receive status
       /var/lib/(?:docker|containerd)/(?:overlay2|tmp|image|containers|io\.containerd).{0,300}(?:no such file|file exists|not empty)
     also: *runtime
@@ -559,6 +637,16 @@ rules:
     because: |
       mb [\d.]+ [km]b/s eta (?!0:00:00)\d|^\s*unknown package:|located at \S*pip-unpack-
     within: 8
+
+  - cause: network
+    phases: [image]
+    within: 15
+    match: *cut
+  - cause: network
+    phases: [test]
+    through: |
+      download|fetch|/torch/hub\.py|/(?:data|file)_utils\.py
+    match: *cut
 
   - cause: config
     phases: [test]
@@ -652,6 +740,7 @@ rules:
       not enough slots available|attempt to run as root|could not access or execute an executable
       invalid device ordinal|invalid_?device\b|duplicate gpu detected|environment variable \w+ expected, but not set
       invalid mount config|bind source path does not exist|unable to find (?:user|group)
+      dockerfile parse error|unknown instruction: |copy failed: .{0,200}(?:not found|no such file|outside the build context)
       no urls in mirrorlist|repository '\S+' does not exist|hash mismatch for
       no match for argument|unable to find a match|unable to select packages|could not solve for environment specs
       resolvepackagenotfound|distributionnotfound|packagenotfounderror|invalid nccl_comm_id|revisionnotfounderror
@@ -746,6 +835,22 @@ rules:
     unless: |
       --[\w-]*timeout
 
+  # A fabric reports a rank that has died as it does a dead link.
+  - cause: crash
+    match: *fabric
+    because: |
+      segmentation fault|\bsegfault\b|\bsig(?:segv|bus|fpe)\b|\bsignal:? (?:7|8|11)\b
+  - cause: oom
+    match: *fabric
+    because: &rank_killed |
+      exited on signal 9\b|terminated with signal sigkill|failed \(exitcode: -9\)
+  - cause: device
+    since: *progress
+    match: *fabric
+  - cause: device
+    match: |
+      watchdog caught collective operation timeout
+    because: *fabric
   # Ranks also give up on each other when one of them fails for a reason of its own, so this stands low.
   - cause: contention
     match: |
@@ -770,7 +875,7 @@ rules:
       no (?:cuda|hip) gpus are available|no (?:cuda|rocm)-capable device|(?:cuda_?|hip)error_?no_?device
       cuda.{0,160}\b(?:30|999)\W{1,4}unknown error
       no visible gpu devices|cuda:? unknown error|cuda driver initialization failed|failed call to cuinit
-      cuda_?error_?(?:unknown|initializationerror)|cuinit.{0,20}fail|hsa_init fail|unable to initialize backend '(?:cuda|rocm)
+      cuda_?error_?(?:unknown|initializationerror)|cuinit.{0,20}fail|cudevicegetcount.{0,40}initialization error|hsa_init fail|unable to initialize backend '(?:cuda|rocm)
       cannot compute on the gpu|no (?:gpus?|devices) (?:were )?(?:found|detected)|no supported devices found for platform
     because: *incompatible
   - cause: device
@@ -790,6 +895,12 @@ rules:
     match: *no_gpu
     because: |
       cannot dlopen some gpu libraries|cuda-enabled jaxlib is not installed|unable to load cu(?:dnn|blas|sparse|solver)
+  # The driver's word for a GPU that stopped answering. At start-up it more often means a broken installation.
+  - cause: device
+    match: |
+      cuda (?:runtime )?error(?: \((?:30|999)\) )?: unknown error
+    unless: |
+      thcgeneral|init|getdevicecount|cannot compute on the gpu
   - cause: host
     match: *no_gpu
   - cause: host
@@ -803,5 +914,12 @@ rules:
       worker '\w+' crashed
   # As with the shell's "Killed": where nothing else went wrong, it is the kernel that sends this signal.
   - cause: oom
+    match:
+      - *rank_killed
+      - |
+        (?:exit|non-zero) code: 137$|non-zero exit status 137\b
+  # The compiler's own words have scrolled away.
+  - cause: config
+    phases: [image]
     match: |
-      exited on signal 9\b|terminated with signal sigkill|failed \(exitcode: -9\)|(?:exit|non-zero) code: 137$
+      error compiling objects for extension

@@ -17,7 +17,7 @@ _PREFIXES = re.compile(
       | [A-Z][a-z]{2}\ [\ \d]\d\ \d\d:\d\d:\d\d(?:\ |$)
       | \[[\ +]{0,6}\d{1,6}s\](?:\ |$)
       | \#\#\[error\]
-      | \#\d+\ \d+\.\d+\                                                 # BuildKit
+      | \ ?\#\d+\ \d+\.\d+\                                              # BuildKit
       | \d{1,4}\.\d{1,3}\ (?=\ *[A-Za-z])                                # BuildKit's summary
       | [\w.-]{1,60}[_-]\d+\ +\|\ ?                                      # Compose
       | (?:ERROR|CRITICAL)\ [\d-]{5}\ [\d:]{8}\ \[?[\w.]+:\d+\]\ ?       # a logger that heads each line of a traceback

@@ -45,6 +45,8 @@ def test_a_failure_that_is_known_to_last_gets_none(log, exit_code):
         "FAILED test_a.py::test_text - assert 'TLS handshake timeout' == ''\n1 failed in 0.1s",
         "sum.cc:9: Failure\nExpected equality of these values:\n  3\n  4\n[  FAILED  ] Sum.Small",
         "--- FAIL: TestSum (0.00s)\n    sum_test.go:9: 3, want 4",
+        "check: a.c:3: main: Assertion `sum == 4' failed.",
+        "GPU 1: uncorrectable ECC error\nresults differ at index 7",
     ],
 )
 def test_a_failed_comparison_gets_none_even_in_a_build_step(log, phase):
