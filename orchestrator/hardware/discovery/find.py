@@ -1,8 +1,7 @@
 """The GPUs that this process may hand out."""
 
-import queue
-import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import wait
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from orchestrator.hardware.discovery.inventory import read_inventory
 from orchestrator.hardware.discovery.machine import Machine
 from orchestrator.hardware.discovery.visibility import narrow
 from orchestrator.hardware.model import Hardware, Vendor
+from orchestrator.util.threads import abandonable
 
 __all__ = ["Machine", "find_gpus"]
 
@@ -28,8 +28,9 @@ def find_gpus(
     ask_drivers: bool = True,
     system: Path = Path("/"),
 ) -> Machine:
-    """`remote`: the engine is on another machine, of which this one's devices and variables say nothing.
+    """Lists the GPUs that a run may lease.
 
+    `remote`: the engine is on another machine, of which this one's devices and variables say nothing.
     Waking the drivers can take seconds, so a caller that needs no GPU leaves them be.
     `system` is the folder that holds sys/ and dev/.
     """
@@ -58,22 +59,12 @@ def _discover(catalog: Mapping[str, Hardware], system: Path) -> Machine:
 
 
 def _ask_driver(vendor: Vendor, find: Callable[[], Machine]) -> Machine:
-    """In a thread that can be abandoned, since a call into a hung driver cannot be interrupted."""
-    answers: queue.SimpleQueue[Machine | Exception] = queue.SimpleQueue()
-
-    def ask() -> None:
-        try:
-            answers.put(find())
-        except Exception as error:
-            answers.put(error)
-
-    threading.Thread(target=ask, daemon=True).start()
+    """One vendor's GPUs, or its fault. A call into a hung driver cannot be interrupted, so it is left behind."""
+    answer = abandonable(find)
+    if not wait([answer], timeout=PATIENCE).done:
+        hung = f"the {vendor.upper()} driver gave no answer in {PATIENCE:g} s; a GPU is hung, so reboot"
+        return Machine(faults={vendor: hung})
     try:
-        answer = answers.get(timeout=PATIENCE)
-    except queue.Empty:
-        answer = MachineError(f"the {vendor.upper()} driver gave no answer in {PATIENCE:g} s; a GPU is hung, so reboot")
-    if isinstance(answer, MachineError):
-        return Machine(faults={vendor: str(answer)})
-    if isinstance(answer, Exception):
-        raise answer
-    return answer
+        return answer.result()
+    except MachineError as error:
+        return Machine(faults={vendor: str(error)})

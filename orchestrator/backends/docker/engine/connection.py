@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import contextmanager
 from functools import cached_property
 from http.client import HTTPException
@@ -17,6 +18,7 @@ from urllib3.exceptions import HTTPError
 from orchestrator.backends.api import BackendError, BackendUnavailable, Cancelled, Log
 from orchestrator.backends.docker.engine.endpoint import find_endpoint
 from orchestrator.backends.docker.engine.transport import Transport, first_reason
+from orchestrator.util.threads import abandonable
 
 T = TypeVar("T")
 #: Commits and removals walk an image's whole file system on some storage drivers.
@@ -25,7 +27,7 @@ _TIMEOUT_SECONDS = 1800
 
 @contextmanager
 def troubles(doing: str) -> Iterator[None]:
-    """A refusal is left for its text to explain; a connection that broke is the engine's fault."""
+    """Turns the SDK's failures into `BackendError`. A refusal is left for its text to explain."""
     try:
         yield
     except APIError as error:
@@ -42,6 +44,7 @@ def troubles(doing: str) -> Iterator[None]:
 
 
 def may_pass(error: BaseException) -> bool:
+    """Whether the same call may succeed a moment later."""
     original = error.__cause__
     failed_inside = isinstance(original, APIError) and original.is_server_error()
     return isinstance(error, BackendError) and (error.cause == "engine" or failed_inside)
@@ -69,7 +72,7 @@ def _check_logins() -> None:
 
 
 class Engine:
-    """A client per thread, since the SDK's is not safe to share."""
+    """The way to call the engine. Each thread gets a client of its own, since the SDK's is not safe to share."""
 
     def __init__(self) -> None:
         self._local = threading.local()
@@ -78,7 +81,7 @@ class Engine:
 
     @cached_property
     def version(self) -> dict[str, Any]:
-        """Raises `BackendUnavailable`."""
+        """The engine's answer to /version, which is the first contact. Raises `BackendUnavailable`."""
         endpoint = find_endpoint()
         _check_logins()
         transport = self._transport = self._transport or Transport(endpoint)
@@ -125,7 +128,7 @@ class Engine:
         return "name=rootless" in (self.info.get("SecurityOptions") or ())
 
     def call(self, doing: str, action: Callable[[], T]) -> T:
-        """For calls that do no harm if they are made twice."""
+        """Makes a call, again if need be, so it must do no harm when made twice."""
         return retrying()(troubles(doing)(action))
 
     def find(self, doing: str, action: Callable[[], T]) -> T | None:
@@ -147,29 +150,16 @@ class Engine:
 
 
 def unless_stopped(stop: threading.Event, action: Callable[[], T]) -> T:
-    """For long calls that cannot be interrupted: on `stop` they are left behind."""
-    results: list[T] = []
-    errors: list[BaseException] = []
-
-    def work() -> None:
-        try:
-            results.append(action())
-        except BaseException as error:
-            errors.append(error)
-
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    while thread.is_alive():
+    """Makes a long call that cannot be interrupted. On `stop` it is left behind, and this raises `Cancelled`."""
+    call = abandonable(action)
+    while not wait([call], timeout=0.1).done:
         if stop.is_set():
             raise Cancelled
-        thread.join(0.1)
-    if errors:
-        raise errors[0]
-    return results[0]
+    return call.result()
 
 
 def follow(doing: str, events: Callable[[], Iterable[Mapping[str, Any]]], log: Log) -> None:
-    """Pulls, builds and loads report their failures inside a successful answer."""
+    """Logs the progress of a pull, build or load, and raises the failure that its successful answer may hold."""
     with troubles(doing):
         for event in events():
             if failure := event.get("errorDetail", {}).get("message") or event.get("error"):
