@@ -13,6 +13,8 @@ from contextlib import contextmanager, suppress
 
 #: Refused with a 500; dropped before the engine hears it; dropped after the engine has acted; cut in the answer.
 FAULTS = ("error", "drop", "lose-answer", "cut-answer")
+#: One more fault, "cut-later", ends an answer without a word once it is longer than this.
+CUT_LATER_BYTES = 200_000
 _ERROR = b'{"message":"ttrpc: closed"}'
 
 
@@ -54,10 +56,14 @@ class _Call(socketserver.BaseRequestHandler):
             head = re.sub(rb"\r\nConnection: [^\r]*", b"", head) + b"\r\nConnection: close"
         engine.connect(self.server.engine)
         engine.sendall(head + b"\r\n\r\n" + body)
+        answered = 0
         while True:
             for source in select.select([client, engine], [], [])[0]:
                 data = source.recv(1 << 20)
                 if not data or (fault == "lose-answer" and source is engine):
+                    return
+                answered += len(data) if source is engine else 0
+                if fault == "cut-later" and answered > CUT_LATER_BYTES:
                     return
                 if fault == "cut-answer" and source is engine:
                     client.sendall(data[: max(data.find(b"\r\n\r\n") + 4, len(data) - 20)])
@@ -70,6 +76,7 @@ class _Call(socketserver.BaseRequestHandler):
             body += client.recv(65536)
         config = json.loads(body)
         self.server.created.append(json.loads(body))
+        self.server.edit(config["HostConfig"])
         if self.server.without_gpus:
             config["HostConfig"].pop("DeviceRequests", None)
             config["HostConfig"].pop("Ulimits", None)
@@ -83,11 +90,16 @@ class _Server(socketserver.ThreadingUnixStreamServer):
 
 
 @contextmanager
-def faulty_engine(project, choose=lambda kind: None, *, without_gpus=False):
-    """Points the project at the proxy. `choose` is given each call's kind, and gives one of FAULTS or None."""
+def faulty_engine(project, choose=lambda kind: None, *, without_gpus=False, edit=lambda host_config: None):
+    """Points the project at the proxy. `choose` is given each call's kind, and gives one of FAULTS or None.
+
+    `edit` may change what a new container asks for, as an engine's own configuration does.
+    """
     with tempfile.TemporaryDirectory() as folder, _Server(f"{folder}/engine.sock", _Call) as server:
-        server.engine = os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock").removeprefix("unix://")
-        server.choose, server.without_gpus = choose, without_gpus
+        before = dict(project.env)
+        address = (os.environ | before).get("DOCKER_HOST", "unix:///var/run/docker.sock")
+        server.engine = address.removeprefix("unix://")
+        server.choose, server.without_gpus, server.edit = choose, without_gpus, edit
         server.calls, server.faults, server.created, server.lock = Counter(), Counter(), [], threading.Lock()
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         project.env["DOCKER_HOST"] = f"unix://{server.server_address}"
@@ -95,4 +107,5 @@ def faulty_engine(project, choose=lambda kind: None, *, without_gpus=False):
             yield server
         finally:
             del project.env["DOCKER_HOST"]
+            project.env |= {name: value for name, value in before.items() if name == "DOCKER_HOST"}
             server.shutdown()

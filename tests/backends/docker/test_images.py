@@ -90,7 +90,7 @@ def test_calls_that_are_cut_neither_lose_nor_repeat_anything(docker_project):
 
     with faulty_engine(docker_project, twice_each) as engine:
         cell = docker_project.run(code=1)["a"]
-    assert engine.faults["GET /containers/logs"] == 2
+    assert engine.faults["POST /containers/attach"] == engine.faults["GET /containers/logs"] == 2
     assert [attempt["exit_code"] for attempt in cell["attempts"]] == [4]
     assert [line for line in docker_project.log(cell).splitlines() if line in ("one", "two")] == ["one", "two"]
     assert len(cell["attempts"][0]["artifacts"]) == 1

@@ -4,17 +4,19 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import IO, Any
 
 from docker.errors import APIError
-from docker.models.containers import ContainerCollection
+from docker.models.containers import _create_container_args  # type: ignore[attr-defined]
+from requests import Response
 
 from orchestrator.backends.api import BackendError, BuildContext, Cancelled, Log, MissingMount
 from orchestrator.backends.docker.engine.connection import Engine, retrying, troubles
+from orchestrator.backends.docker.runtime import streams
 from orchestrator.backends.docker.runtime.arguments import CellMount
 from orchestrator.backends.job import JobExit
 from orchestrator.leases.pool import lock_dir_id, run_is_alive
@@ -24,11 +26,20 @@ LOCKS_LABEL = "hwmatrix.locks"
 CELL_LABEL = "hwmatrix.cell"
 #: How an engine that goes down leaves its containers.
 _ENDED_BY_ENGINE = (137, 143, 255)
-_FRAME_HEADER_BYTES = 8
-_STDOUT, _STDERR = 1, 2
+#: Docker's word, and Podman's for a container that has been attached to.
+_NEVER_RAN = ("created", "initialized")
+_POLL_SECONDS = 0.2
+_READING = "read a container's output"
+_BOTH_STREAMS = {"stdout": 1, "stderr": 1}
+
+
+class NotStarted(BackendError):
+    """The engine refused to start the container, so nothing has run in it."""
 
 
 class Containers:
+    """Makes a run's containers, and removes them and those that dead runs left."""
+
     def __init__(self, engine: Engine, context: BuildContext) -> None:
         self._engine = engine
         self._context = context
@@ -80,16 +91,18 @@ class Containers:
     def cells_running(self, run: str) -> set[str]:
         """Of another's run. Its containers that have not started are removed, so that they never do."""
         running = set()
-        for each in self._list(f"{RUN_LABEL}={run}", CELL_LABEL):
-            if each["State"] == "created":
+        for listed in self._list(f"{RUN_LABEL}={run}", CELL_LABEL):
+            if listed["State"] in _NEVER_RAN:
                 # Not forced, so it fails if the container has started meanwhile.
-                self._engine.find("remove a container", partial(self._engine.api.remove_container, each["Id"], v=True))
-            elif each["State"] not in ("exited", "dead"):
-                running.add(each["Labels"][CELL_LABEL])
+                self._engine.find(
+                    "remove a container", partial(self._engine.api.remove_container, listed["Id"], v=True)
+                )
+            elif listed["State"] not in ("exited", "dead"):
+                running.add(listed["Labels"][CELL_LABEL])
         return running
 
     def _labelled(self, *labels: str) -> list[tuple[str, str]]:
-        return [(each["Id"], each["Labels"].get(RUN_LABEL, "")) for each in self._list(*labels)]
+        return [(listed["Id"], listed["Labels"].get(RUN_LABEL, "")) for listed in self._list(*labels)]
 
     def _list(self, *labels: str) -> list[dict[str, Any]]:
         filters = {"label": list(labels)}
@@ -98,20 +111,13 @@ class Containers:
         )
 
 
-class _Maker(ContainerCollection):
-    """The SDK's `create` ends by inspecting the container, which nothing here needs."""
-
-    def get(self, container_id: str) -> Any:
-        return None
-
-
 class Container:
+    """One container, from its creation to its removal."""
+
     def __init__(self, engine: Engine, name: str, stop: threading.Event) -> None:
         self._engine = engine
         self.name = name
         self._stop = stop
-        self._logged = 0
-        self._tail = b""
         self._has_terminal = False
         self._was_cut = False
         self._timed_out = False
@@ -121,17 +127,25 @@ class Container:
 
         def create() -> None:
             try:
-                _Maker(self._engine.client).create(**{**arguments, "name": self.name})
+                self._engine.api.create_container(**self._request(arguments))
             except TypeError as error:
                 raise BackendError(f"docker: {error}", cause="config") from error
             except APIError as error:
-                missing = str(error.explanation).partition("bind source path does not exist: ")[2]
-                if any(isinstance(m, CellMount) and m["Source"] == missing for m in arguments.get("mounts", ())):
-                    raise MissingMount(f"the mount {missing} does not exist on the engine's machine") from error
+                _raise_if_a_mount_is_missing(error, arguments)
                 if error.status_code != 409 or self.name not in str(error):  # Else an earlier try got through.
                     raise
 
         self._engine.call("create a container", create)
+
+    def _request(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What the SDK's `containers.create` would send. That knows no annotations, and makes a second call."""
+        own = {"name": self.name, "log_config": streams.LOG_CONFIG, "version": self._engine.api.api_version}
+        arguments = {"command": None} | arguments | own
+        annotations = arguments.pop("annotations", None)
+        request: dict[str, Any] = _create_container_args(arguments)
+        if annotations:
+            request["host_config"]["Annotations"] = annotations
+        return request
 
     def put(self, folder: str, archive: IO[bytes]) -> None:
         def put() -> None:
@@ -158,14 +172,14 @@ class Container:
             yield found
 
     def run(self, log: Log, limit: float | None = None, *, stderr: Log | None = None) -> JobExit:
-        """`log` gets both streams, unless there is a `stderr`."""
-        self._start()
+        """Starts it and waits for its end. `log` gets both streams, unless there is a `stderr`."""
         ended = threading.Event()
-        threading.Thread(target=self._watch, args=(ended, limit), daemon=True).start()
-        try:
-            state = self._follow({_STDOUT: log, _STDERR: stderr or log})
-        finally:
-            ended.set()
+        with self._started() as attachment:
+            threading.Thread(target=self._watch, args=(ended, limit), daemon=True).start()
+            try:
+                state = self._follow(attachment, streams.Relay(log, stderr or log))
+            finally:
+                ended.set()
         if self._stop.is_set():
             raise Cancelled
         explained = self._timed_out or state["OOMKilled"]
@@ -191,64 +205,79 @@ class Container:
         state: dict[str, Any] = found["State"]
         return state
 
+    def _started(self) -> Response:
+        """Gives the attachment to its output. Podman sets a container up as it attaches, so either call may refuse."""
+        with ExitStack() as on_failure:
+            try:
+                attachment = on_failure.enter_context(self._engine.call("start the container", self._attach))
+                self._start()
+            except BackendError as error:
+                if error.cause is None and self._state()["Status"] in _NEVER_RAN:
+                    raise NotStarted(str(error)) from error
+                raise
+            on_failure.pop_all()
+        return attachment
+
+    def _attach(self) -> Response:
+        parameters = {"stream": 1, **_BOTH_STREAMS}
+        return streams.checked(self._engine.api.post(self._url("attach"), params=parameters, stream=True, timeout=None))
+
     def _start(self) -> None:
         for attempt in retrying(lambda error: isinstance(error, BackendError) and error.cause == "engine"):
             with attempt, troubles("start the container"):
                 # A start whose answer was lost may have run to its end, and must not run again.
-                if attempt.retry_state.attempt_number == 1 or self._state()["Status"] == "created":
+                if attempt.retry_state.attempt_number == 1 or self._state()["Status"] in _NEVER_RAN:
                     self._engine.api.start(self.name)
 
     def _watch(self, ended: threading.Event, limit: float | None) -> None:
         deadline = time.monotonic() + (float("inf") if limit is None else limit)
-        while not ended.wait(0.2):
+        while not ended.wait(_POLL_SECONDS):
             self._timed_out = time.monotonic() > deadline
             if self._timed_out or self._stop.is_set():
                 with suppress(BackendError), troubles("kill a container"):
                     self._engine.api.kill(self.name)
 
-    def _follow(self, logs: dict[int, Log]) -> dict[str, Any]:
-        """A stream's end proves nothing: only the container's state does."""
-        while True:
-            complete = False
-            try:
-                with troubles("read a container's output"):
-                    self._read(logs, follow=True)
-                    state: dict[str, Any] = self._engine.api.inspect_container(self.name)["State"]
-                complete = True
-            except BackendError:
-                self._was_cut = True
-                state = self._state()
-            if not state["Running"]:
-                break
-            if self._stop.wait(0.2):
+    def _follow(self, attachment: Response, relay: streams.Relay) -> dict[str, Any]:
+        """Passes all the output on, and gives the final state. A stream's end proves nothing: only that state does."""
+        state = self._state_after(lambda: relay.pass_on(streams.frames(attachment, terminal=self._has_terminal)))
+        if not (self._was_cut or state["Running"]):
+            last_entries = partial(self._engine_log, tail=streams.LAST_ENTRIES)
+            if self._engine.call(_READING, lambda: relay.ends_with(last_entries())):
+                return state
+        # The log is read only at the end: when it is followed, Podman and Docker before 23 can skip lines.
+        while state["Running"]:
+            if self._stop.wait(_POLL_SECONDS):
                 raise Cancelled
-        # Engines before 23 can end a followed log short of its last lines.
-        last = self._engine.call(
-            "read a container's output", lambda: b"".join(chunk for _, chunk in self._output(tail=1))
-        )
-        if not complete or not self._tail.endswith(last):
-            self._engine.call("read a container's output", lambda: self._read(logs, follow=False))
+            state = self._state_after(lambda: self._engine.api.wait(self.name))
+        if not self._engine.call(_READING, lambda: relay.catch_up(self._engine_log())) and not self._stop.is_set():
+            raise BackendError(
+                "the connection to the Docker engine was cut, and its log no longer holds all of the output",
+                cause="engine",
+            )
         return state
 
-    def _read(self, logs: dict[int, Log], *, follow: bool) -> None:
-        """From the start, passing on only what is new."""
-        position = 0
-        for stream, chunk in self._output(follow=int(follow)):
-            position += len(chunk)
-            if position > self._logged:
-                self._tail = chunk
-                new, self._logged = chunk[self._logged - position :], position
-                logs.get(stream, logs[_STDOUT])(new)
+    def _state_after(self, call: Callable[[], object]) -> dict[str, Any]:
+        """Makes a call that lasts as long as the container, and notes if the connection broke meanwhile."""
+        try:
+            with troubles(_READING):
+                call()
+                state: dict[str, Any] = self._engine.api.inspect_container(self.name)["State"]
+                return state
+        except BackendError:
+            self._was_cut = True
+            return self._state()
 
-    def _output(self, **options: int) -> Iterator[tuple[int, bytes]]:
-        """Not the SDK's `logs`, which ends a stream that was cut as if it had finished."""
+    def _engine_log(self, **options: int) -> Iterator[streams.Frame]:
+        response = self._engine.api.get(self._url("logs"), params=_BOTH_STREAMS | options, stream=True, timeout=None)
+        return streams.frames(streams.checked(response), terminal=self._has_terminal)
+
+    def _url(self, call: str) -> str:
         api = self._engine.api
-        url = f"{api.base_url}/v{api.api_version}/containers/{self.name}/logs"
-        with api.get(url, params={"stdout": 1, "stderr": 1, **options}, stream=True, timeout=None) as response:
-            if not response.ok:
-                raise APIError(response.reason, response, response.text)
-            if self._has_terminal:
-                yield from ((_STDOUT, chunk) for chunk in response.iter_content(None))
-                return
-            while header := response.raw.read(_FRAME_HEADER_BYTES):
-                yield header[0], response.raw.read(int.from_bytes(header[4:], "big"))
+        return f"{api.base_url}/v{api.api_version}/containers/{self.name}/{call}"
+
+
+def _raise_if_a_mount_is_missing(error: APIError, arguments: dict[str, Any]) -> None:
+    explanation = str(error.explanation)
+    for mount in arguments.get("mounts", ()):
+        if isinstance(mount, CellMount) and explanation.endswith(f"bind source path does not exist: {mount['Source']}"):
+            raise MissingMount(f"the mount {mount['Source']} does not exist on the engine's machine") from error
