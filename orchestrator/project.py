@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from orchestrator.errors import InputError, Place, Problem
@@ -12,7 +12,6 @@ from orchestrator.hardware.drivers import driver_problem, is_too_old
 from orchestrator.hardware.model import Gpu, Hardware
 from orchestrator.plan import lint
 from orchestrator.plan.cell import Cell, Selection
-from orchestrator.plan.matrix.size import limit_sketch
 from orchestrator.plan.planner import Planner
 from orchestrator.plan.select import selection
 from orchestrator.plan.select.parser import WordReader
@@ -38,14 +37,11 @@ def _without_collecting_garbage() -> Iterator[None]:
 
 class Project:
     @_without_collecting_garbage()
-    def __init__(self, file: Path, *, every_cell: bool = False) -> None:
-        """Raises InputError with every mistake in the file.
-
-        With `every_cell` the caller will select them all, so a matrix with too many is refused as soon as that shows.
-        """
+    def __init__(self, file: Path) -> None:
+        """Raises InputError with every mistake in the file."""
         self.file = file
         self.root = file.parent
-        self.spec, problems = read_leniently(file, Spec, partial(limit_sketch, every_cell=every_cell))
+        self.spec, problems = read_leniently(file, Spec)
         self.catalog = _catalog(self.spec, problems)
         self.recipes = _recipes(self.root, self.spec, problems)
         self.backends: tuple[str, ...] = tuple(dict.fromkeys(self.spec.backend))
@@ -98,12 +94,12 @@ class Project:
         return selection.select(self.planner, request if cover is None else request._replace(cover=cover), shard)
 
 
-def open_project(file: str | Path | None, *, every_cell: bool = False) -> Project:
+def open_project(file: str | Path | None) -> Project:
     """`file` may be a folder. With none, it is the nearest matrix file at or above the current folder."""
     path = nearest_file() if file is None else _named_file(file)
     if path is None:
         raise InputError("no matrix.yaml here or in a folder above; name one with -f, or run 'hwmatrix init'")
-    return Project(path, every_cell=every_cell)
+    return Project(path)
 
 
 def nearest_file() -> Path | None:

@@ -26,8 +26,7 @@ def add_words(parser: argparse.ArgumentParser) -> None:
 
 
 def project_of(options: argparse.Namespace) -> Project:
-    narrowing = (getattr(options, name, None) for name in ("selection", "cover", "within", "comment"))
-    return open_project(options.file, every_cell=not any(narrowing))
+    return open_project(options.file)
 
 
 def selection_of(project: Project, options: argparse.Namespace) -> Selection:

@@ -2,13 +2,12 @@
 
 import codecs
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import yaml
 
 from orchestrator.errors import InputError, Place, Problem
-from orchestrator.spec.yaml_limits import QUOTE_IT, TOO_DEEP, Sketch, survey
+from orchestrator.spec.yaml_limits import QUOTE_IT, TOO_DEEP, check_limits
 
 MAX_BYTES = 2 << 20
 
@@ -17,8 +16,8 @@ _NO_BREAK_SYNTAX = re.compile(r"[ -]*(?:[\w.-]+:)?\xa0")
 _NEEDS_QUOTES = re.compile(r"\{\{|: .*: |(?:^|[-:\[,])\s*[*@`%!>|&]|[\[{].*\S[\[?]")
 
 
-def compose(path: Path, name: str, screen: Callable[[Sketch], None]) -> yaml.Node | None:
-    """The file's one document, or None if it is empty. Errors call the file `name`, and `screen` may raise one."""
+def compose(path: Path, name: str) -> yaml.Node | None:
+    """The file's one document, or None if it is empty. Errors call the file `name`."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -27,7 +26,7 @@ def compose(path: Path, name: str, screen: Callable[[Sketch], None]) -> yaml.Nod
     if len(content) > MAX_BYTES:
         raise InputError(Problem(f"is larger than the limit of {MAX_BYTES >> 20} MB", Place(name)))
     try:
-        screen(survey(yaml.parse(content, _Loader), name))
+        check_limits(yaml.parse(content, _Loader), name)
         node: yaml.Node | None = yaml.compose(content, _Loader)
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_problem(error, content, name)) from None

@@ -4,7 +4,7 @@ import math
 import operator
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date
 from itertools import pairwise
@@ -17,7 +17,7 @@ from yaml.constructor import SafeConstructor
 from orchestrator.errors import InputError, Place, Problem, suggestion
 from orchestrator.spec.document import compose
 from orchestrator.spec.types import OTHER_KEYS, Field, Shape, Text, fields_of, shape_of
-from orchestrator.spec.yaml_limits import QUOTE_IT, Sketch
+from orchestrator.spec.yaml_limits import QUOTE_IT
 
 T = TypeVar("T")
 
@@ -35,12 +35,10 @@ def read_yaml(path: Path, type: type[T]) -> T:
     return value
 
 
-def read_leniently(
-    path: Path, type: type[T], screen: Callable[[Sketch], None] = lambda sketch: None
-) -> tuple[T, list[Problem]]:
+def read_leniently(path: Path, type: type[T]) -> tuple[T, list[Problem]]:
     """The value without its faulty parts, so that the caller can look for more mistakes in the rest."""
     name = display_name(path)
-    node = compose(path, name, screen)
+    node = compose(path, name)
     if node is None or _is_null(node):
         raise InputError(Problem("the file is empty", Place(name, 1)))
     reader = _Reader(name)

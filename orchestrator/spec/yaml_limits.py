@@ -1,6 +1,7 @@
-"""One quick pass over a file's YAML events, which holds it to the limits before anything costly is built."""
+"""The limits on a YAML file's depth and size, checked on its events before anything is built from them."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import yaml
@@ -16,80 +17,83 @@ QUOTE_IT = "put the whole value in quotes"
 TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
 
 
-class Sketch(NamedTuple):
-    """A file as text, lists and dicts, with nothing checked and merge keys unresolved."""
+class _Size(NamedTuple):
+    """What an anchor stands for, with its own aliases expanded."""
 
-    content: Any
     values: int
     characters: int
-    #: Where each top-level key stands, unless its value is a scalar.
-    places: dict[str, Place]
+    depth: int
 
 
-def survey(events: Iterable[Any], name: str) -> Sketch:
-    """Composing deep nesting would overflow the C stack. The loop is flat, since it runs half a million times."""
-    anchors: dict[str, tuple[Any, int, int, int]] = {}  # content, values, characters, height
-    outer: list[tuple[Any, ...]] = []  # for each open collection: its start, and the counts and items before it
-    items: list[Any] = []
-    places = {}
-    values = characters = deepest = 0
-    scalar = None
+@dataclass
+class _OpenCollection:
+    anchor: str | None
+    values_before: int
+    characters_before: int
+    #: How many levels it has so far, counting its own.
+    depth: int = 1
 
-    def refusal(message: str) -> InputError:
-        return InputError(Problem(message, Place(name, event.start_mark.line + 1)))
 
+def check_limits(events: Iterable[Any], name: str) -> None:
+    """Refuses a file that is too deep or too large, since composing deep nesting would overflow the C stack."""
+    counter = _Counter()
     for event in events:
-        kind = type(event)
-        if kind is yaml.ScalarEvent:
-            scalar = event
-            items.append(event.value)
-            values += 1
-            characters += len(event.value)
+        if problem := counter.add(event):
+            raise InputError(Problem(problem, Place(name, event.start_mark.line + 1)))
+
+
+class _Counter:
+    def __init__(self) -> None:
+        self._anchors: dict[str, _Size] = {}
+        self._open: list[_OpenCollection] = []
+        self._values = 0
+        self._characters = 0
+
+    def add(self, event: Any) -> str | None:
+        """Counts one event, and says what is wrong if it is the one too many."""
+        if isinstance(event, yaml.ScalarEvent):
+            size = _Size(values=1, characters=len(event.value), depth=0)
             if event.anchor:
-                anchors[event.anchor] = (event.value, 1, len(event.value), 0)
-        elif kind is yaml.SequenceEndEvent or kind is yaml.MappingEndEvent:
-            content = items if kind is yaml.SequenceEndEvent else _as_dict(items)
-            anchor, values_before, characters_before, deepest_before, items = outer.pop()
-            items.append(content)
-            if anchor:
-                anchors[anchor] = (
-                    content,
-                    values - values_before,
-                    characters - characters_before,
-                    deepest - len(outer),
-                )
-            if deepest_before > deepest:
-                deepest = deepest_before
-            continue
-        elif kind is yaml.SequenceStartEvent or kind is yaml.MappingStartEvent:
-            if len(outer) == 1 and scalar:
-                places[scalar.value] = Place(name, scalar.start_mark.line + 1)
-            outer.append((event.anchor, values, characters, deepest, items))
-            items, values, deepest = [], values + 1, len(outer)
-        elif kind is yaml.AliasEvent:
-            if event.anchor not in anchors:
-                raise refusal(f"'*{event.anchor}' names no anchor that ends before it; if it is text, {QUOTE_IT}")
-            if len(outer) == 1 and scalar:
-                places[scalar.value] = Place(name, scalar.start_mark.line + 1)
-            content, more_values, more_characters, height = anchors[event.anchor]
-            items.append(content)
-            values, characters = values + more_values, characters + more_characters
-            deepest = max(deepest, len(outer) + height)
-            if characters > MAX_CHARACTERS:
-                raise refusal(f"holds more than the limit of {MAX_CHARACTERS:,} characters, with its aliases expanded")
-        elif kind is yaml.DocumentStartEvent and items:
-            raise refusal("a second YAML document starts here; remove the '---' or what follows it")
-        else:
-            continue
-        if deepest > MAX_DEPTH:
-            raise refusal(TOO_DEEP)
-        if values > MAX_VALUES:
-            raise refusal(f"holds more than the limit of {MAX_VALUES:,} values, with its aliases expanded")
-        if kind is not yaml.AliasEvent and event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
-            raise refusal(f"YAML reads '{event.tag}' as a tag; {QUOTE_IT}")
-    return Sketch(items[0] if items else None, values, characters, places)
+                self._anchors[event.anchor] = size
+            return self._count(size) or _tag_problem(event.tag)
+        if isinstance(event, yaml.CollectionStartEvent):
+            self._open.append(_OpenCollection(event.anchor, self._values, self._characters))
+            return self._count(_Size(values=1, characters=0, depth=0)) or _tag_problem(event.tag)
+        if isinstance(event, yaml.CollectionEndEvent):
+            self._close()
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                return f"'*{event.anchor}' names no anchor that ends before it; if it is text, {QUOTE_IT}"
+            return self._count(self._anchors[event.anchor])
+        elif isinstance(event, yaml.DocumentStartEvent) and self._values:
+            return "a second YAML document starts here; remove the '---' or what follows it"
+        return None
+
+    def _count(self, size: _Size) -> str | None:
+        self._values += size.values
+        self._characters += size.characters
+        self._deepen(size.depth)
+        if self._characters > MAX_CHARACTERS:
+            return f"holds more than the limit of {MAX_CHARACTERS:,} characters, with its aliases expanded"
+        if len(self._open) + size.depth > MAX_DEPTH:
+            return TOO_DEEP
+        if self._values > MAX_VALUES:
+            return f"holds more than the limit of {MAX_VALUES:,} values, with its aliases expanded"
+        return None
+
+    def _close(self) -> None:
+        closed = self._open.pop()
+        self._deepen(closed.depth)
+        if closed.anchor:
+            values, characters = self._values - closed.values_before, self._characters - closed.characters_before
+            self._anchors[closed.anchor] = _Size(values, characters, closed.depth)
+
+    def _deepen(self, item_depth: int) -> None:
+        if self._open:
+            self._open[-1].depth = max(self._open[-1].depth, item_depth + 1)
 
 
-def _as_dict(items: list[Any]) -> dict[str, Any]:
-    pairs = iter(items)
-    return {key: value for key, value in zip(pairs, pairs, strict=True) if type(key) is str}
+def _tag_problem(tag: str | None) -> str | None:
+    if tag and not tag.startswith("tag:yaml.org,2002:"):
+        return f"YAML reads '{tag}' as a tag; {QUOTE_IT}"
+    return None

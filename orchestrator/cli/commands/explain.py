@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    planner = open_project(options.file, every_cell=not options.selection).planner
+    planner = open_project(options.file).planner
     request = WordReader(planner).read(options.selection)
     cells = select(planner, request).cells
     absent = list(explanation.absences(planner, request.condition))

@@ -1,4 +1,4 @@
-"""A long file is refused from its sketch, which must count as the planner does."""
+"""How the combinations of a matrix are counted against the limit."""
 
 import pytest
 
@@ -6,7 +6,7 @@ from orchestrator.errors import InputError
 from orchestrator.plan.matrix import size
 from orchestrator.project import open_project
 
-LONG = f"x-padding: {'x' * 60_000}\nx-axes: &axes {{a: [1, 2, 3], b: [x, X]}}\n"
+ANCHOR = "x-axes: &axes {a: [1, 2, 3], b: [x, X]}\n"
 SUITES = "suites: {<<: {one: x, two: x}, two: y}\n"
 #: Each with its combinations, for one suite.
 PRODUCTS = {
@@ -22,22 +22,19 @@ NEW_ROWS = {
 }
 
 
-def refusal(tmp_path, monkeypatch, text, limit, **options):
+def refusal(tmp_path, monkeypatch, text, limit):
     monkeypatch.setattr(size, "MAX_COMBINATIONS", limit)
     (tmp_path / "matrix.yaml").write_text(text)
     with pytest.raises(InputError) as caught:
-        open_project(tmp_path, **options).select()
+        open_project(tmp_path).select()
     return [(problem.place.line, problem.message.partition(", and the limit")[0]) for problem in caught.value.problems]
 
 
 @pytest.mark.parametrize("matrix", PRODUCTS)
 def test_products(tmp_path, monkeypatch, matrix):
-    text, count = f"{LONG}matrix: {matrix}\n{SUITES}", 2 * PRODUCTS[matrix]
-    expected = [(3, f"the matrix has {count} combinations")]
+    text, count = f"{ANCHOR}matrix: {matrix}\n{SUITES}", 2 * PRODUCTS[matrix]
+    expected = [(2, f"the matrix has {count} combinations")]
     assert refusal(tmp_path, monkeypatch, text, count - 1) == expected
-    # The unknown key would be named if the file were read in full.
-    assert refusal(tmp_path, monkeypatch, text + "oops: 1", count - 1, every_cell=True) == expected
-    assert refusal(tmp_path, monkeypatch, text + "oops: 1", count, every_cell=True)[0][0] == 5
 
 
 @pytest.mark.parametrize("matrix", NEW_ROWS)
@@ -45,10 +42,8 @@ def test_included_rows(tmp_path, monkeypatch, matrix):
     text, count = f"matrix: {matrix}\n{SUITES}", 2 * NEW_ROWS[matrix]
     expected = [(1, f"'include' and the suites make {count} combinations")]
     assert refusal(tmp_path, monkeypatch, text, count - 1) == expected
-    assert refusal(tmp_path, monkeypatch, f"{text}oops: 1\n{LONG}", count - 1) == expected
-    assert refusal(tmp_path, monkeypatch, f"{text}oops: 1\n{LONG}", count)[0][0] == 3
 
 
-def test_a_short_file_has_its_typo_named_first(tmp_path, monkeypatch):
-    [(_, message)] = refusal(tmp_path, monkeypatch, f"matrix: {{exlude: [a, b]}}\n{SUITES}", 3, every_cell=True)
+def test_a_typo_is_named_before_the_size(tmp_path, monkeypatch):
+    [(_, message)] = refusal(tmp_path, monkeypatch, f"matrix: {{exlude: [a, b]}}\n{SUITES}", 3)
     assert "did you mean 'exclude'" in message
