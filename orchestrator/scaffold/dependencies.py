@@ -9,6 +9,8 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from packaging.dependency_groups import DependencyGroupResolver
+from packaging.errors import ExceptionGroup
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
@@ -100,8 +102,8 @@ def _read_pyproject(path: Path, name: str, found: Dependencies) -> None:
     found.required += map(Requirement, file.project.dependencies)
     for extra, texts in file.project.optional_dependencies.items():
         found.optional[extra] = list(map(Requirement, texts))
-    for group, entries in file.dependency_groups.items():
-        found.optional.setdefault(group, []).extend(Requirement(each) for each in entries if isinstance(each, str))
+    for group, requirements in _resolved_groups(file.dependency_groups).items():
+        found.optional.setdefault(group, []).extend(requirements)
     for package, wanted in file.tool.poetry.dependencies.items():
         if package != "python":
             # Poetry's ranges are a language of their own. An exact version is kept.
@@ -110,6 +112,15 @@ def _read_pyproject(path: Path, name: str, found: Dependencies) -> None:
             (found.optional.setdefault(name, []) if optional else found.required).append(Requirement(package + exact))
     if file.build_system or (file.project.name and (path.parent / "src").is_dir()):
         found.build = (file.build_system or _BuildSystem()).requires
+
+
+def _resolved_groups(groups: dict[str, list[str | dict[str, str]]]) -> dict[str, tuple[Requirement, ...]]:
+    """Each dependency group with those that it includes."""
+    try:
+        resolver = DependencyGroupResolver(groups)
+        return {name: resolver.resolve(name) for name in groups}
+    except ExceptionGroup as errors:
+        raise ValueError(f"dependency-groups: {errors.exceptions[0]}") from None
 
 
 def _read_setup_cfg(path: Path, name: str, found: Dependencies) -> None:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -147,3 +148,17 @@ def test_this_repository_uses_the_generated_workflow():
     fresh = pipeline_file("github", REPOSITORY / "matrix.yaml", package=".", select="cpu")
     assert (REPOSITORY / PATHS["github"]).read_text() == fresh, "write it again with this call of pipeline_file"
     check_workflows(*(REPOSITORY / ".github/workflows").iterdir())
+
+
+def test_a_dependency_group_brings_the_groups_that_it_includes(init):
+    groups = '[dependency-groups]\nBase_Tools = ["six"]\ntest = ["hypothesis", {include-group = "base-tools"}]'
+    (cell,) = init({"pyproject.toml": groups})
+    assert cell.settings.pip == ("hypothesis", "six")
+
+
+@pytest.mark.parametrize(("included", "words"), [("nowhere", "'nowhere' not found"), ("test", "Cyclic")])
+def test_a_group_that_cannot_be_resolved_is_named(project, monkeypatch, capsys, included, words):
+    monkeypatch.chdir(project.root)
+    project.write("pyproject.toml", f'[dependency-groups]\ntest = [{{include-group = "{included}"}}]')
+    assert main(["init"]) == 2
+    assert re.search(f"pyproject.toml: dependency-groups: .*{words}", capsys.readouterr().err)
