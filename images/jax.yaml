@@ -16,6 +16,8 @@ canary: |
 cuda:
   package: "jax[cuda{{major}}]"
   gpu_env: {JAX_PLATFORMS: "cuda,cpu"}
+  # NVIDIA's own list of what makes up each minor. nvJitLink stays the newest, which serves all the earlier ones.
+  pip_for_minor: "cuda-toolkit[cublas,cudart,cufft,cupti,cusolver,cusparse,nvcc,nvrtc]=={{major}}.{{minor}}.*"
   pip_below_cc: {7.5: nvidia-cudnn-cu12<9.11}  # later ones have dropped Volta
 rocm:
   package: "jax[rocm{{major}}-local]"

@@ -22,7 +22,7 @@ releases:
   1.6:
     python: 3.5-3.11
     cuda:
-      9.2: {base: &cudnn7 {builtin: cuda, args: {CUDA: "{{toolkit}}", CUDNN: "7"}}}
+      9.2: {version: 1.6.0.post0, base: &cudnn7 {builtin: cuda, args: {CUDA: "{{toolkit}}", CUDNN: "7"}}}
       10.1: {version: 1.6.0.post0, base: *cudnn7, kernels: &cuda10 [sm_30, sm_50, sm_60, sm_70, sm_75]}
       10.2: {version: 1.6.0.post0, base: *cudnn7, kernels: *cuda10}
   1.7:

@@ -36,11 +36,14 @@ releases:
       12.0: {<<: *from-base, version: 2.6.2.post120}
   3.0:
     python: 3.8-3.13
-    cuda: {11.8: {}, 12.6: {}}
+    cuda:
+      11.8: {}
+      # It brings NCCL 2.25.1. From 2.24 to 2.26.4, NCCL's host buffers need NUMA calls that containers forbid.
+      12.6: &cu126 {gpu_env: {NCCL_CUMEM_HOST_ENABLE: "0"}}
   3.1-3.2:
     python: 3.9-3.13
-    cuda: {11.8: {}, 12.6: {}, 12.9: {}}
+    cuda: {11.8: {}, 12.6: *cu126, 12.9: {}}
   3.3:
     python: 3.9-3.13
     cpu: {hosts: x86_64}
-    cuda: {11.8: {}, 12.6: {}, 12.9: {}, 13.0: {}}
+    cuda: {11.8: {}, 12.6: *cu126, 12.9: {}, 13.0: {}}

@@ -3,6 +3,7 @@ aliases: [torch]
 package: torch
 module: torch
 pip: [numpy]  # torch does not require it, but warns on import without it
+companions: [torchvision, torchaudio, torchcodec]
 canary: |
   import torch
   x = torch.ones(64, 64, device=f"cuda:{gpu}")
@@ -23,8 +24,13 @@ releases:
     python: 3.9-3.13
     cuda:
       11.8: {hosts: x86_64}
-      12.6: {kernels: &maxwell [sm_50, sm_60, sm_70, sm_75, sm_80, sm_86, sm_90], default_index_serves: true, hosts: x86_64}
-      12.8: {kernels: &turing [sm_75, sm_80, sm_86, sm_90, sm_100, sm_120]}
+      12.6:
+        kernels: &maxwell [sm_50, sm_60, sm_70, sm_75, sm_80, sm_86, sm_90]
+        default_index_serves: true
+        hosts: x86_64
+        # It brings NCCL 2.26.2. From 2.24 to 2.26.4, NCCL's host buffers need NUMA calls that containers forbid.
+        gpu_env: &no-cumem {NCCL_CUMEM_HOST_ENABLE: "0"}
+      12.8: {kernels: &turing [sm_75, sm_80, sm_86, sm_90, sm_100, sm_120], gpu_env: *no-cumem}
     rocm: {6.2.4: {}, 6.3: {}}
   2.8:
     python: 3.9-3.13

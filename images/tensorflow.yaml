@@ -17,6 +17,7 @@ cpu: {package: tensorflow-cpu, hosts: x86_64}
 cuda:
   package: "tensorflow[and-cuda]"
   hosts: x86_64
+  pip_for_minor: "cuda-toolkit[cublas,cudart,cufft,cupti,curand,cusolver,cusparse,nvcc,nvrtc]=={{major}}.{{minor}}.*"
   pip_below_cc: {7.5: nvidia-cudnn-cu12<9.11}  # later ones have dropped Volta
 rocm:
   package: tensorflow-rocm
@@ -36,16 +37,16 @@ releases:
   2.18:
     python: 3.9-3.12
     cuda: &cuda {12: {built_with: 12.5, kernels: *kernels}}
-    rocm: {6.4: {}, 7.0: {}, 7.1: {}, 7.2: {}}
+    rocm: {6.4: {}, 7.0: {}, 7.1: {}, 7.2: &rocm72 {python: [3.12, 3.10]}}  # those of AMD's own images
   2.19:
     python: 3.9-3.12
     cuda: *cuda
-    rocm: {7.0: {}, 7.1: {}, 7.2: {}}
+    rocm: {7.0: {}, 7.1: {}, 7.2: *rocm72}
   2.20:
     python: 3.9-3.13
     cuda:
       12: {built_with: 12.5, kernels: [sm_60, sm_70, sm_80, sm_89, sm_90, compute_90]}
-    rocm: {7.1: {}, 7.2: {version: 2.20.0.dev0}}  # as AMD numbers it
+    rocm: {7.1: {}, 7.2: {<<: *rocm72, version: 2.20.0.dev0}}  # as AMD numbers it
   2.21:
     python: 3.10-3.13
     cuda:

@@ -15,6 +15,11 @@ VerdictKind = Literal["skip", "quarantine", "xfail", "flaky"]
 Facts = dict[str, tuple[str, ...]]
 
 
+def normalised(name: str) -> str:
+    """A package's name as indexes spell it. `packaging` has this too, but listing should not pay for its import."""
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
 class Base(Struct, frozen=True, kw_only=True):
     """An image's name, or a Dockerfile: relative to the project, or to the built-in images/ if `builtin`."""
 
@@ -34,6 +39,10 @@ class FrameworkBuild(Struct, frozen=True, kw_only=True):
     package: str
     #: Everything to install, the package first. Empty when preinstalled.
     requirements: tuple[str, ...]
+    #: Installed too if they resolve with the rest. They hold the toolkit's wheels to the minor that the row names.
+    preferred: tuple[str, ...] = ()
+    #: Normalised names of the packages that come from `index` whenever anything installs them.
+    companions: tuple[str, ...] = ()
     index: str | None = None
     find_links: tuple[str, ...] = ()
     #: Whether the default index has a build that serves when `index` is out of reach.
@@ -57,7 +66,7 @@ class FrameworkBuild(Struct, frozen=True, kw_only=True):
     @property
     def distribution(self) -> str:
         """The normalised name of `package`, without its extras."""
-        return re.sub(r"[-_.]+", "-", self.package.strip().partition("[")[0]).lower()
+        return normalised(self.package.strip().partition("[")[0])
 
 
 class EnvChange(Struct, frozen=True, kw_only=True):

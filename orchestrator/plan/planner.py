@@ -198,7 +198,7 @@ class Planner:
                 suite=suite.name,
                 hardware=hardware,
                 toolkit=fit.toolkit,
-                python=axes.get("python"),
+                python=axes.get("python") or (None if settings.image else fit.python),
                 builds=fit.builds if outcome.prune else _for_any_processor(fit.builds),
                 settings=settings,
                 verdicts=outcome.verdicts,

@@ -45,6 +45,12 @@ class Install(Struct, frozen=True, kw_only=True):
     pip_below_cc: Annotated[
         dict[str, tuple[str, ...]], Meta(description="Further requirements for GPUs below a compute capability.")
     ] = {}
+    pip_for_minor: Annotated[
+        tuple[str, ...], Meta(description="Requirements that hold a build for a major to the row's minor, if they can.")
+    ] = ()
+    companions: Annotated[
+        tuple[str, ...], Meta(description="Packages that are compiled for the build, and so come from its `index`.")
+    ] = ()
     index: Annotated[str | None, Meta(description="The package index that has the build.")] = None
     find_links: Annotated[tuple[str, ...], Meta(description="Pages that list wheels.")] = ()
     default_index_serves: Annotated[
@@ -70,6 +76,9 @@ class GpuBuild(Install, frozen=True, kw_only=True):
         tuple[str, ...], Meta(description="Its GPU code: sm_80 (SASS), compute_90 (PTX), gfx942. Empty: not known.")
     ] = ()
     aarch64_kernels: Annotated[tuple[str, ...], Meta(description="The same for the aarch64 wheel.")] = ()
+    python: Annotated[
+        tuple[str, ...], Meta(description="Its Pythons, where fewer than the release's. The first is the default.")
+    ] = ()
     built_with: Annotated[
         str | None, Meta(description="For a build that serves a whole major version: the minor it was made with.")
     ] = None
@@ -216,8 +225,11 @@ def _release_mistakes(span: str, release: Release) -> Iterator[str]:
 def _install_mistakes(install: Install) -> Iterator[str]:
     if install.package and not _PACKAGE.fullmatch(PLACEHOLDER.sub("0", install.package)):
         yield f"package '{install.package}' must be a name with optional extras; versions come from the matrix"
+    for name in install.companions:
+        if "[" in name or not _PACKAGE.fullmatch(name):
+            yield f"companion '{name}' must be a bare name; to install it, list it under `pip`"
     yield from _not_numbers(install.min_driver, *install.pip_below_cc)
-    templates = [install.package, install.index, *install.find_links, *install.pip]
+    templates = [install.package, install.index, *install.find_links, *install.pip, *install.pip_for_minor]
     if isinstance(install.base, RecipeBase):
         templates += install.base.args.values()
         if (install.base.dockerfile is None) == (install.base.builtin is None):
@@ -228,7 +240,7 @@ def _install_mistakes(install: Install) -> Iterator[str]:
         if name not in (names := ("toolkit", "major", "minor")):
             yield f"unknown name '{name}' in braces{suggestion(name, names)}"
     if isinstance(install, GpuBuild):
-        yield from _not_numbers(install.built_with)
+        yield from _not_numbers(install.built_with, *install.python)
         for kernel in (*install.kernels, *install.aarch64_kernels):
             if not KERNEL.fullmatch(kernel):
                 yield f"'{kernel}' is not a kernel target; write it like sm_80, compute_90 or gfx942"

@@ -7,7 +7,7 @@ from typing import TypeVar
 from msgspec import Struct, structs
 
 from orchestrator.hardware.model import Hardware
-from orchestrator.plan.cell import Base, FrameworkBuild
+from orchestrator.plan.cell import Base, FrameworkBuild, normalised
 from orchestrator.plan.frameworks.kernels import PLATFORMS, TITLES, toolkit_problem
 from orchestrator.plan.frameworks.releases import Entry, Wanted, look_up
 from orchestrator.spec.recipe import PLACEHOLDER, Recipe, RecipeBase
@@ -34,6 +34,8 @@ class Fit(Struct, frozen=True):
     builds: tuple[FrameworkBuild, ...]
     bundles: dict[str, str]
     problem: str | None
+    #: For a row that names no Python, where a build needs a particular one.
+    python: str | None = None
 
 
 def fit(
@@ -59,7 +61,8 @@ def fit(
     for entry in entries:
         if entry.release:
             bundles |= entry.release.bundles
-    return Fit(toolkit, tuple(_build(entry, toolkit) for entry in entries), bundles, problem)
+    builds = tuple(_build(entry, toolkit, is_declared=not is_chosen) for entry in entries)
+    return Fit(toolkit, builds, bundles, problem, _last(entry.default_python(toolkit) for entry in entries))
 
 
 def _for_driver(
@@ -120,7 +123,7 @@ def _conflict(entries: Sequence[Entry], hardware: Hardware) -> str:
     return f"no one {TITLES[PLATFORMS[hardware.vendor]]} serves all the frameworks on {hardware.name}: {offers}"
 
 
-def _build(entry: Entry, toolkit: str | None) -> FrameworkBuild:
+def _build(entry: Entry, toolkit: str | None, *, is_declared: bool) -> FrameworkBuild:
     wanted = entry.wanted
     layers = entry.layers(toolkit)
     fill = _Filler(_exact_toolkit(entry, toolkit))
@@ -137,6 +140,8 @@ def _build(entry: Entry, toolkit: str | None) -> FrameworkBuild:
     )
     if wanted.version == "preinstalled":
         return build
+    if is_declared and "." in (toolkit or "") and not entry.is_built_for_a_minor(toolkit):
+        build = structs.replace(build, preferred=fill.each(layer.pip_for_minor for layer in layers))
     return _with_installation(build, entry, toolkit, fill)
 
 
@@ -184,6 +189,7 @@ def _with_installation(build: FrameworkBuild, entry: Entry, toolkit: str | None,
     return structs.replace(
         build,
         requirements=(build.package + pin, *fill.each(layer.pip for layer in layers), *fill.each(for_old_cards)),
+        companions=tuple(normalised(name) for layer in layers for name in layer.companions) if index else (),
         index=index,
         find_links=fill.each(layer.find_links for layer in layers),
         default_index_serves=bool(index and _last(layer.default_index_serves for layer in layers)),

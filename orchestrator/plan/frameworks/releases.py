@@ -1,5 +1,7 @@
 """Look one version of a framework up in its recipe's tables, for one card and Python."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from orchestrator.hardware.drivers import is_too_old
@@ -55,6 +57,16 @@ class Entry(Struct, frozen=True):
         """Whether a listed build, certain or not, serves this toolkit and card."""
         found = self.build_for(toolkit)
         return not self.card_problem(toolkit) and bool(found and not self._missing(found[1]))
+
+    def is_built_for_a_minor(self, toolkit: str | None) -> bool:
+        """As opposed to a build that serves a whole major version."""
+        found = self.build_for(toolkit)
+        return found is not None and "." in found[0]
+
+    def default_python(self, toolkit: str | None) -> str | None:
+        """The Python for a row that names none, if this build lacks some of its release's."""
+        found = self.build_for(toolkit) if self.certain else None
+        return found[1].python[0] if found and found[1].python else None
 
     def card_problem(self, toolkit: str | None) -> str | None:
         """Why the toolkit cannot drive the card. SASS for an earlier card of its major does: CUDA 11.2 on Ada."""
@@ -158,6 +170,9 @@ class Entry(Struct, frozen=True):
             return f"{self._label} has no {kind} {toolkit} build, only {listed}{self._way_out(toolkit, 'works')}"
         if target := self._missing(found[1]):
             return f"{self._label} for {kind} {toolkit} has no {target} kernels{self._way_out(toolkit)}"
+        python, pythons = self.wanted.python, found[1].python
+        if python and pythons and not any(overlap(python, listed) for listed in pythons):
+            return f"{self._label} for {kind} {toolkit} has no wheel for Python {python}, only for {_listed(pythons)}"
         return self._host_problem(found[1].hosts)
 
     def _may_be_newer_than_the_tables(self, toolkit: str) -> bool:
@@ -226,5 +241,5 @@ def has_python(release: Release, python: str | None) -> bool:
     return python is None or release.python is None or _within(python, release.python)
 
 
-def _listed(words: list[str]) -> str:
+def _listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

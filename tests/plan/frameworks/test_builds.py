@@ -5,6 +5,7 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
 from orchestrator.hardware.catalog import load_catalog
 from orchestrator.hardware.model import Hardware
@@ -56,7 +57,7 @@ def test_amd_targets_match_exactly():
         ({"jax": "0.7.1"}, "mi300x", "7.1", "jax==0.7.1"),
         ({"jax": "0.8.0"}, "mi300x", "7.2", "jax==0.8.0"),
         ({"jax": "0.8.2"}, "mi300x", "7.2", "jax[rocm]==0.8.2"),
-        ({"tensorflow": "2.20.0"}, "mi300x", "7.2", "tensorflow-rocm==2.20.0.dev0"),
+        ({"tensorflow": "2.20.0"}, "mi300x", "7.1", "tensorflow-rocm==2.20.0"),
         ({"jax": "latest"}, "h100", "13.0", "jax[cuda13]"),
         ({"jax": "7"}, "v100", "12.9", "jax[cuda12]==7.*"),
         ({"tensorflow": "2.21.0"}, "b200", "12.8", "tensorflow[and-cuda]==2.21.0"),
@@ -176,6 +177,7 @@ VERSIONS = st.sampled_from(
 def test_a_chosen_toolkit_gives_the_same_builds_as_declaring_it(frameworks, hardware):
     chosen = row(hardware, **frameworks)
     declared = row(hardware, chosen.toolkit, **frameworks)
-    assert (declared.builds, bool(declared.problem)) == (chosen.builds, bool(chosen.problem))
+    unpinned = tuple(structs.replace(build, preferred=()) for build in declared.builds)
+    assert (unpinned, bool(declared.problem)) == (chosen.builds, bool(chosen.problem))
     assert [build.framework for build in chosen.builds] == list(frameworks)
     assert not any("{{" in text for build in chosen.builds for text in (*build.requirements, build.index or ""))

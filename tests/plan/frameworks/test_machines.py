@@ -160,3 +160,42 @@ def test_prune_false_overrules_the_processor_too(tmp_path):
 )
 def test_the_installed_toolkit(tmp_path, row, packages, toolkit):
     assert installed_toolkit(only_cell(tmp_path, row)[1], packages) == toolkit
+
+
+@pytest.mark.parametrize(
+    ("row", "rest", "python", "first"),
+    [
+        ("", "", "3.12", "tensorflow-rocm==2.20.0.dev0"),
+        ("python: 3.10", "", "3.10", "tensorflow-rocm==2.20.0.dev0"),
+        ("python: 3.11", "", "3.11", "tensorflow-rocm==2.20.0"),
+        ("", "defaults: {image: ours}", None, "tensorflow-rocm==2.20.0.dev0"),
+    ],
+)
+def test_a_build_with_few_pythons(tmp_path, row, rest, python, first):
+    _, cell = only_cell(tmp_path, f"tensorflow: 2.20.0, hardware: mi300x, {row}", rest)
+    assert (cell.python, cell.builds[0].requirements[0]) == (python, first)
+
+
+def test_a_python_that_the_named_build_lacks_is_pruned(tmp_path):
+    (row,) = load(tmp_path, "matrix: {tensorflow: 2.20.0, hardware: mi300x, rocm: 7.2, python: 3.11}").select().pruned
+    assert row.reason == "TensorFlow 2.20.0 for ROCm 7.2 has no wheel for Python 3.11, only for 3.12 and 3.10"
+
+
+@pytest.mark.parametrize(("row", "pins"), [("cuda: 12.6", ["12.6.*"]), ("cuda: 12", []), ("", [])])
+def test_only_a_declared_minor_is_pinned(tmp_path, row, pins):
+    _, cell = only_cell(tmp_path, f"jax: 0.10.2, hardware: a100, {row}")
+    assert [line.partition("==")[2] for line in cell.builds[0].preferred] == pins
+
+
+@pytest.mark.parametrize(
+    ("row", "is_set"),
+    [
+        ("pytorch: 2.7.1", True),
+        ("pytorch: 2.8.0", False),
+        ("paddle: 3.3.1, cuda: 12.6", True),
+        ("paddle: 3.3.1", False),
+    ],
+)
+def test_the_nccl_releases_that_fail_in_containers_are_steered_round_it(tmp_path, row, is_set):
+    _, cell = only_cell(tmp_path, f"hardware: a100, {row}")
+    assert (("NCCL_CUMEM_HOST_ENABLE", "0") in cell.builds[0].gpu_env) == is_set
