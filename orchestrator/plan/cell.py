@@ -79,6 +79,8 @@ class EnvChange(Struct, frozen=True, kw_only=True):
 
 
 class Mount(Struct, frozen=True, kw_only=True):
+    """A folder or file of the host that a cell sees."""
+
     #: May hold ${VAR} and ~, and may be relative to the project.
     host: str
     path: str
@@ -86,12 +88,16 @@ class Mount(Struct, frozen=True, kw_only=True):
 
 
 class Source(Struct, frozen=True, kw_only=True):
+    """Which of the project's files a cell gets, and where."""
+
     path: str | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
 
 
 class Retry(Struct, frozen=True, kw_only=True):
+    """When and how often a cell is tried again."""
+
     attempts: int = 3
     #: The first pause in seconds; None leaves it to the cause.
     wait: float | None = None
@@ -102,6 +108,8 @@ class Retry(Struct, frozen=True, kw_only=True):
 
 
 class Slurm(Struct, frozen=True, kw_only=True):
+    """What a cell asks of Slurm, beside its GPUs, CPUs, memory and time."""
+
     partition: str | None = None
     account: str | None = None
     qos: str | None = None
@@ -171,6 +179,8 @@ class Pins(Struct, frozen=True, kw_only=True):
 
 
 class Cell(Struct, frozen=True, kw_only=True):
+    """One row and one suite: what has an id, and gets a result."""
+
     id: str
     #: What the file declared, and `suite`.
     axes: dict[str, str]
@@ -186,8 +196,15 @@ class Cell(Struct, frozen=True, kw_only=True):
     verdicts: tuple[Verdict, ...] = ()
     pins: Pins = Pins()
 
+    @property
+    def row(self) -> dict[str, str]:
+        """Its axes without `suite`."""
+        return {name: value for name, value in self.axes.items() if name != "suite"}
+
 
 class Pruned(Struct, frozen=True, kw_only=True):
+    """A row that the recipes or the catalog say cannot work."""
+
     axes: dict[str, str]
     facts: Facts
     reason: str
@@ -202,6 +219,8 @@ class Part(Struct, frozen=True):
 
 
 class Selection(Struct, frozen=True, kw_only=True):
+    """The cells that a command line or a profile picks."""
+
     cells: tuple[Cell, ...]
     pruned: tuple[Pruned, ...] = ()
     #: Whether it names hardware or ids, so that a missing GPU is an error.

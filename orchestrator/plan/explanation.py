@@ -25,6 +25,8 @@ class Origin(Struct, frozen=True):
 
 
 class Absence(Struct, frozen=True):
+    """A combination that is not a cell, and why."""
+
     axes: Axes
     reason: str
 
@@ -32,8 +34,8 @@ class Absence(Struct, frozen=True):
 def origins(planner: Planner, cell: Cell) -> list[Origin]:
     rules = planner.rules
     suite = rules.suites[cell.suite]
-    row = {name: value for name, value in cell.axes.items() if name != "suite"}
-    layers = rules.layers_of(suite, rules.outcome(*rules.facts(planner.finder.of_row(row), suite)).rules)
+    facts, gpu_rules = rules.facts(planner.finder.of_row(cell.row), suite)
+    layers = rules.layers_of(suite, rules.outcome(facts, gpu_rules).rules)
     titles = ["defaults", f"suite {suite.name}"] + ["rule"] * (len(layers) - 2)
     found = []
     for key, written in written_in(layers).items():
@@ -50,8 +52,12 @@ def origins(planner: Planner, cell: Cell) -> list[Origin]:
 
 
 def included_at(planner: Planner, cell: Cell) -> Place | None:
-    entries = (pair for rows in planner.blocks for pair in rows.included)
-    return next((entry.place for axes, entry in entries if {**axes, "suite": cell.suite} == cell.axes), None)
+    """The entry of `include` that made the cell's row, if one did."""
+    for rows in planner.blocks:
+        for axes, entry in rows.included:
+            if axes == cell.row:
+                return entry.place
+    return None
 
 
 def absences(planner: Planner, condition: Condition) -> Iterator[Absence]:
@@ -81,13 +87,14 @@ def absences(planner: Planner, condition: Condition) -> Iterator[Absence]:
 
 def _points(planner: Planner, rows: Rows, condition: Condition) -> Iterator[Point]:
     if (ids := named_ids(condition)) is not None:
-        yield from (point for cell_id in ids for block, point in planner.locate(cell_id) if block is rows)
+        for cell_id in ids:
+            yield from (point for block, point in planner.locate(cell_id) if block is rows)
     elif rows.has_product:
         yield from points(planner.narrowed_domains(rows, condition))
 
 
 def why_nothing(planner: Planner, condition: Condition) -> str:
-    """For a condition that holds for no combination at all."""
+    """Why a condition holds for no combination at all."""
     parts = [part for part in conjuncts(condition) if ID not in part.names()]
     for part in parts:
         if planner.example(part) is None:

@@ -22,6 +22,8 @@ class Platform(NamedTuple):
 
 
 class FactFinder:
+    """Works out rows' facts, asking the recipes once for each platform."""
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self._frameworks = [name for name in vocabulary.axes if name in vocabulary.recipes]
@@ -63,7 +65,8 @@ class FactFinder:
 
     def _given(self, axes: Axes) -> Facts:
         facts = dict(self.vocabulary.hardware_facts[axes.get("hardware", "cpu")])
-        if installed := [name for name in self._frameworks if name in axes]:
+        installed = [name for name in self._frameworks if name in axes]
+        if installed:
             facts["framework"] = tuple(sorted(installed, key=lambda name: name != axes.get("framework")))
         return facts
 

@@ -20,6 +20,8 @@ _MAX_GUESSES = 4096
 
 
 class Ids:
+    """Spells the ids of one matrix."""
+
     def __init__(self, vocabulary: Vocabulary, block_axes: Iterable[str]) -> None:
         self._frameworks = vocabulary.recipes.keys() & vocabulary.axes
         order = (*sorted(self._frameworks), "framework", "hardware", "cuda", "rocm", "python", *block_axes)
@@ -57,11 +59,11 @@ class Ids:
 
     def candidates(self, cell_id: str, values: Mapping[str, Sequence[str]]) -> Iterator[Axes]:
         """Axes, `suite` among them, that may have this id. The caller checks each by making its id."""
-        spelt = {
-            name: [value for value in choices if f"-{_token(name, value)}-" in f"-{cell_id}-"]
-            for name, choices in values.items()
-        }
-        found = {name: choices for name, choices in spelt.items() if choices}
+        found = {}
+        for name, choices in values.items():
+            spelt = [value for value in choices if f"-{_token(name, value)}-" in f"-{cell_id}-"]
+            if spelt:
+                found[name] = spelt
         if tail := re.search(r"-([0-9a-f]{10,64})$", cell_id):
             # What the readable part spells leaves fewer unknowns, unless it does so by accident.
             for known in (found, {}):

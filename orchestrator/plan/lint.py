@@ -79,7 +79,10 @@ def warnings(planner: Planner, today: date) -> Iterator[Problem]:
     if not _reaches_a_cell(planner, ALWAYS):
         yield Problem("there are no cells; 'hwmatrix explain' says why", planner.spec.places.get("matrix"))
         return
-    seen = set() if planner.is_huge else {pair for cell in planner.everything.cells for pair in cell.axes.items()}
+    seen: set[tuple[str, str]] = set()
+    if not planner.is_huge:
+        for listed in planner.everything.cells:
+            seen.update(listed.axes.items())
     for name, values in vocabulary.axes.items():
         for value, place in values.items():
             if (name, value) in seen:

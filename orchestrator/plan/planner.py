@@ -10,7 +10,7 @@ from msgspec import structs
 from orchestrator.errors import InputError, Problem
 from orchestrator.hardware.drivers import is_too_old
 from orchestrator.hardware.model import Hardware
-from orchestrator.plan.cell import Cell, Facts, FrameworkBuild, Pruned
+from orchestrator.plan.cell import Cell, Facts, FrameworkBuild, Pruned, Settings
 from orchestrator.plan.cover.space import Constraint
 from orchestrator.plan.facts import Axes, FactFinder, Platform
 from orchestrator.plan.ids import Ids
@@ -20,7 +20,7 @@ from orchestrator.plan.matrix.size import limit_products
 from orchestrator.plan.matrix.vocabulary import Vocabulary, variable_for
 from orchestrator.plan.settings import templates
 from orchestrator.plan.settings.merge import written_in
-from orchestrator.plan.settings.rules import Rules, Suite
+from orchestrator.plan.settings.rules import Outcome, Rules, Suite
 from orchestrator.spec.conditions import ALWAYS, Condition, Term, conjuncts, quote
 from orchestrator.spec.model import Spec
 from orchestrator.spec.recipe import Recipe
@@ -32,11 +32,15 @@ ID = "cell id"
 
 
 class Plan(NamedTuple):
+    """The cells of some rows, and those of the rows that were pruned."""
+
     cells: list[Cell]
     pruned: list[Pruned]
 
 
 class Planner:
+    """Makes a matrix file's cells: all of them, or only those that a condition needs."""
+
     def __init__(
         self, spec: Spec, catalog: Mapping[str, Hardware], recipes: Mapping[str, Recipe], problems: list[Problem]
     ) -> None:
@@ -134,7 +138,8 @@ class Planner:
         cells: dict[str, Cell] = {}
         pruned = []
         for axes in distinct.values():
-            if row := self._add_cells(axes, self.finder.platform(axes), suites or self.rules.suites.values(), cells):
+            row = self._add_cells(axes, self.finder.platform(axes), suites or self.rules.suites.values(), cells)
+            if row is not None:
                 pruned.append(row)
         return Plan(list(cells.values()), pruned)
 
@@ -156,11 +161,11 @@ class Planner:
         if again is None:
             return None
         # `latest` steps back to an older release only while the row leaves the toolkit open.
-        declared = self.finder.platform(_row_of(cell) | {"cuda": again.toolkit or ""})
+        declared = self.finder.platform(cell.row | {"cuda": again.toolkit or ""})
         return None if declared.fit.problem else again.toolkit
 
     def _cell_for_driver(self, cell: Cell, driver: str) -> Cell | None:
-        axes = _row_of(cell)
+        axes = cell.row
         axes.pop("cuda", None)
         cells: dict[str, Cell] = {}
         self._add_cells(axes, self.finder.platform_on(axes, driver), [self.rules.suites[cell.suite]], cells)
@@ -184,13 +189,9 @@ class Planner:
             cell_id = self.ids.of(axes, suite.name, stem)
             if cell_id in cells:
                 cell_id = self._other_id(axes, suite, cells[cell_id])
-            try:
-                settings = self.rules.merged(suite, outcome.rules, facts).settings(facts)
-            except InputError as error:
-                filled = f"once filled in for {cell_id}"
-                raise InputError(*(Problem(f"{text} ({filled})", place) for text, place in error.problems)) from None
-            if not settings.run:
-                raise InputError(Problem(f"the suite '{suite.name}' has no 'run' for {cell_id}", suite.written.place))
+            settings = self._settings(cell_id, suite, outcome, facts)
+            # A base of the user's own brings its Python.
+            default_python = None if settings.image else fit.python
             cells[cell_id] = Cell(
                 id=cell_id,
                 axes={**axes, "suite": suite.name},
@@ -198,12 +199,22 @@ class Planner:
                 suite=suite.name,
                 hardware=hardware,
                 toolkit=fit.toolkit,
-                python=axes.get("python") or (None if settings.image else fit.python),
+                python=axes.get("python") or default_python,
                 builds=fit.builds if outcome.prune else _for_any_processor(fit.builds),
                 settings=settings,
                 verdicts=outcome.verdicts,
             )
         return Pruned(axes=axes, facts=row_facts, reason=fit.problem) if fit.problem and not kept else None
+
+    def _settings(self, cell_id: str, suite: Suite, outcome: Outcome, facts: Facts) -> Settings:
+        try:
+            settings = self.rules.merged(suite, outcome.rules, facts).settings(facts)
+        except InputError as error:
+            filled = f"once filled in for {cell_id}"
+            raise InputError(*(Problem(f"{text} ({filled})", place) for text, place in error.problems)) from None
+        if not settings.run:
+            raise InputError(Problem(f"the suite '{suite.name}' has no 'run' for {cell_id}", suite.written.place))
+        return settings
 
     def _other_id(self, axes: Axes, suite: Suite, rival: Cell) -> str:
         """Values with dashes in them can spell the same id in two ways."""
@@ -242,10 +253,6 @@ class Planner:
                     found.append((rows, point))
                     break
         return found
-
-
-def _row_of(cell: Cell) -> Axes:
-    return {name: value for name, value in cell.axes.items() if name != "suite"}
 
 
 def _runs_on(cell: Cell, driver: str) -> bool:

@@ -13,6 +13,8 @@ _PRECEDENCE = get_args(VerdictKind)
 
 
 class Verdicts(NamedTuple):
+    """The verdicts in force on a cell: the strongest on the whole of it, and those on its tests."""
+
     whole: Verdict | None
     #: Strongest first.
     tests: tuple[Verdict, ...]
@@ -37,18 +39,18 @@ def facts_at_run_time(cell: Cell, packages: dict[str, str], gpus: Sequence[Gpu])
 
 
 def in_force(cell: Cell, today: date, facts: Facts | None = None) -> Verdicts:
-    """Without run-time `facts`, rules that need them do not apply."""
-    applying = [
-        verdict
-        for verdict in cell.verdicts
-        if not has_expired(verdict, today)
-        and (verdict.pending is None or (facts is not None and verdict.pending.holds(facts)))
-    ]
+    """The verdicts that apply to a cell today. Without run-time `facts`, rules that need them do not."""
+    applying = [verdict for verdict in cell.verdicts if _applies(verdict, today, facts)]
     applying.sort(key=lambda verdict: _PRECEDENCE.index(verdict.kind))
-    return Verdicts(
-        next((verdict for verdict in applying if not verdict.tests), None),
-        tuple(verdict for verdict in applying if verdict.tests),
-    )
+    on_the_cell = [verdict for verdict in applying if not verdict.tests]
+    on_tests = [verdict for verdict in applying if verdict.tests]
+    return Verdicts(next(iter(on_the_cell), None), tuple(on_tests))
+
+
+def _applies(verdict: Verdict, today: date, facts: Facts | None) -> bool:
+    if has_expired(verdict, today):
+        return False
+    return verdict.pending is None or (facts is not None and verdict.pending.holds(facts))
 
 
 def expiry_notices(cells: Iterable[Cell], today: date) -> list[str]:

@@ -23,6 +23,8 @@ _MAIN_FILES = ("requirements.txt", "requirements/base.txt", "requirements/main.t
 
 
 class Dependencies(Struct):
+    """What a project needs, gathered from all its files."""
+
     required: list[Requirement] = []
     #: Extras, dependency groups and further requirements files, by name.
     optional: dict[str, list[Requirement]] = {}
@@ -36,7 +38,8 @@ class Dependencies(Struct):
     def for_tests(self) -> list[Requirement]:
         """The groups named for tests, or else those for developers."""
         for pattern in (_FOR_TESTS, _FOR_DEVELOPERS):
-            if groups := [group for name, group in self.optional.items() if pattern.search(name.lower())]:
+            groups = [group for name, group in self.optional.items() if pattern.search(name.lower())]
+            if groups:
                 return self.with_own_extras(each for group in groups for each in group)
         return []
 

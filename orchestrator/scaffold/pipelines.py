@@ -13,7 +13,10 @@ PATHS = {"github": ".github/workflows/hwmatrix.yml", "gitlab": ".gitlab-ci.yml",
 
 
 def pipeline_file(system: str, matrix: Path, *, package: str | None = None, select: str = "") -> str:
-    """`package` is what pip installs as hwmatrix, and `select` what a push runs. Neither may hold a `$`."""
+    """The text of a CI system's pipeline for a matrix file.
+
+    `package` is what pip installs as hwmatrix, and `select` what a push runs. Neither may hold a `$`.
+    """
     file = scripts.file_option(matrix)
     if "$" in file or not file.isprintable():
         raise InputError(f"{matrix}: a pipeline cannot name a path with a $ or a control character; rename it")

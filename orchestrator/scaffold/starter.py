@@ -18,7 +18,10 @@ _PYTHONS = ("3.12", "3.13", "3.11", "3.10", "3.14", "3.9", "3.8")
 
 
 def starter_matrix(root: Path, recipes: Mapping[str, Recipe], hardware: Sequence[str]) -> str:
-    """Frameworks that the project requires share an image. If it requires none, its optional ones take turns."""
+    """The text of a first matrix.yaml for the project at `root`.
+
+    Frameworks that the project requires share an image. If it requires none, its optional ones take turns.
+    """
     project = read_dependencies(root)
     needed = [*project.with_own_extras(project.required), *project.for_tests()]
     together = _frameworks(project.required, recipes)
@@ -27,6 +30,8 @@ def starter_matrix(root: Path, recipes: Mapping[str, Recipe], hardware: Sequence
     chosen = {name: recipes[name] for name in together | apart}
     others = [str(each) for each in needed if not _recipe_of(each, chosen)]
     imports = "".join(f"import {recipes[name].module}; " for name in together if recipes[name].module)
+    is_package = project.build is not None
+    takes_version_from_git = any(re.search("scm|vcs|versioneer", each) for each in project.build or ())
     return render(
         "matrix.yaml",
         together=together,
@@ -34,10 +39,9 @@ def starter_matrix(root: Path, recipes: Mapping[str, Recipe], hardware: Sequence
         hardware=list(dict.fromkeys(["cpu", *hardware])),
         python=_python(project.python, together | apart, recipes),
         pip=list(dict.fromkeys(project.index_options + others)) if others else [],
-        install=project.build is not None,
-        needs_git=(root / ".git").is_dir()
-        and any(re.search("scm|vcs|versioneer", each) for each in project.build or ()),
-        tests=_test_command(root, installed=project.build is not None),
+        install=is_package,
+        needs_git=takes_version_from_git and (root / ".git").is_dir(),
+        tests=_test_command(root, installed=is_package),
         smoke=f'python -c "{imports}import sys; print(sys.version)"',
     )
 
@@ -69,11 +73,15 @@ def _distributions(name: str, recipe: Recipe) -> Iterator[str]:
 def _version(specifiers: SpecifierSet, recipe: Recipe) -> str:
     """A pinned version, else `latest` if nothing bounds it, else the newest that the recipe knows within bounds."""
     ordered = sorted(specifiers, key=str)
-    if pins := [each.version for each in ordered if each.operator == "=="]:
+    pins = [each.version for each in ordered if each.operator == "=="]
+    if pins:
         return pins[0].removesuffix(".*").partition("+")[0]
     if specifiers.contains(_BEYOND_ANY_VERSION):
         return "latest"
-    known = [end for span in reversed(recipe.releases) for end in reversed(ends(span)) if end]
+    known = []
+    for span in reversed(recipe.releases):
+        first, last = ends(span)
+        known += [last, first] if last else [first]
     named = [each.version.removesuffix(".*") for each in ordered if each.operator != "==="]
     return next((version for version in known + named if specifiers.contains(version)), "latest")
 

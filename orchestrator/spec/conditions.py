@@ -29,6 +29,8 @@ def is_run_time(name: str) -> bool:
 
 
 class Condition(Struct, frozen=True):
+    """A parsed `when` or selection, which holds or not for some facts."""
+
     def holds(self, facts: FactValues) -> bool:
         raise NotImplementedError
 
@@ -48,6 +50,8 @@ class Condition(Struct, frozen=True):
 
 
 class Term(Condition, frozen=True):
+    """One comparison, such as `cc >= 8.0`."""
+
     name: str
     op: str
     values: tuple[str, ...]
@@ -197,7 +201,10 @@ def parse_condition(
     term: Callable[[Term], Condition] = lambda term: term,
     words: Callable[[list[str]], Condition] = _refuse_words,
 ) -> Condition:
-    """`term` may check and respell each term. `words` gives a meaning to bare words that stand side by side."""
+    """Text to a Condition. Raises ValueError for a mistake.
+
+    `term` may check and respell each term. `words` gives a meaning to bare words that stand side by side.
+    """
     return _Parser(text, term, words).parse()
 
 

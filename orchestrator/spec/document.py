@@ -37,7 +37,7 @@ def compose(path: Path, name: str) -> yaml.Node | None:
 
 
 def text_of(content: bytes) -> str:
-    """As YAML reads it."""
+    """A file's bytes as text, decoded as YAML would."""
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
 

@@ -49,14 +49,17 @@ def read_leniently(path: Path, type: type[T]) -> tuple[T, list[Problem]]:
 
 
 def display_name(path: Path) -> str:
-    """Short for a file under the current folder."""
+    """How messages name a file: relative, if it is under the current folder."""
     with suppress(ValueError, OSError):
         return str(path.relative_to(os.getcwd()))
     return str(path)
 
 
 def in_file_order(problems: list[Problem]) -> list[Problem]:
-    return sorted(problems, key=lambda problem: (problem.place.file, problem.place.line or 0) if problem.place else ())
+    def position(problem: Problem) -> tuple[str, int]:
+        return (problem.place.file, problem.place.line or 0) if problem.place else ("", -1)
+
+    return sorted(problems, key=position)
 
 
 def _is_null(node: Node) -> bool:

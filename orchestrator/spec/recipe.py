@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -97,7 +97,7 @@ class Release(Struct, frozen=True, kw_only=True):
     place: Place | None = None
 
     def builds(self, platform: Platform) -> dict[str, GpuBuild] | None:
-        """None where the table does not say."""
+        """Its builds for a platform, by toolkit; None where the table does not say."""
         return {"cpu": None, "cuda": self.cuda, "rocm": self.rocm}[platform]
 
 
@@ -172,14 +172,11 @@ def _looks_like_recipe(path: Path) -> bool:
             lines = text_of(file.read(MAX_BYTES)).splitlines()
     except OSError:
         return False
-    found = (key for line in lines if line[:1] not in " #-" for key in _top_level_keys(line))
-    keys = list(islice(found, _KEYS_LOOKED_AT))
-    fields = Recipe.__struct_fields__
-    known = [
-        near
-        for key in keys
-        for near in ([key] if key in fields else difflib.get_close_matches(key, fields, n=1, cutoff=0.8))
-    ]
+    top_level = [line for line in lines if line[:1] not in " #-"]
+    keys = list(islice(chain.from_iterable(map(_top_level_keys, top_level)), _KEYS_LOOKED_AT))
+    known = []
+    for key in keys:
+        known += difflib.get_close_matches(key, Recipe.__struct_fields__, n=1, cutoff=0.8)
     return 2 * len(known) >= len(keys) and not {"package", "module", "canary", "releases"}.isdisjoint(known)
 
 
@@ -191,12 +188,11 @@ def _top_level_keys(line: str) -> list[str]:
 def _with_distinct_aliases(recipes: dict[str, Recipe]) -> dict[str, Recipe]:
     """A name beats an alias, and a user's alias beats a built-in one."""
     owners = {alias: name for name, recipe in recipes.items() for alias in recipe.aliases}
-    return {
-        name: structs.replace(
-            recipe, aliases=tuple(alias for alias in recipe.aliases if owners[alias] == name and alias not in recipes)
-        )
-        for name, recipe in recipes.items()
-    }
+    distinct = {}
+    for name, recipe in recipes.items():
+        aliases = tuple(alias for alias in recipe.aliases if owners[alias] == name and alias not in recipes)
+        distinct[name] = structs.replace(recipe, aliases=aliases)
+    return distinct
 
 
 def _mistakes(name: str, recipe: Recipe) -> Iterator[Problem]:

@@ -53,13 +53,14 @@ def _struct(struct: type[Struct], definitions: dict[str, Schema]) -> Schema:
         schema["additionalProperties"] = _described(
             others.shape.args[1]._replace(notes=others.shape.notes), definitions
         )
-    if required := [key for key, field in fields.items() if field.required]:
+    required = [key for key, field in fields.items() if field.required]
+    if required:
         schema["required"] = required
     return schema
 
 
 def _described(shape: Shape, definitions: dict[str, Schema]) -> Schema:
-    notes = {keyword: value for name, keyword in _KEYWORDS.items() if (value := shape.meta(name)) is not None}
+    notes = {keyword: shape.meta(name) for name, keyword in _KEYWORDS.items() if shape.meta(name) is not None}
     return notes | _form(shape, definitions)
 
 

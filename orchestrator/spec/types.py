@@ -30,6 +30,8 @@ class Text(str):
 
 
 class Shape(NamedTuple):
+    """A type annotation, reduced to what reading it needs."""
+
     kind: Kind
     #: The class that holds the value.
     type: Any
@@ -44,6 +46,8 @@ class Shape(NamedTuple):
 
 
 class Field(NamedTuple):
+    """A key of a mapping, with the attribute that it fills."""
+
     name: str
     shape: Shape
     required: bool
@@ -71,7 +75,7 @@ def shape_of(annotation: Any) -> Shape:
 
 @cache
 def fields_of(struct: type[Struct]) -> dict[str, Field]:
-    """By the key that a file uses, or OTHER_KEYS."""
+    """A Struct's fields, by the key that a file uses or OTHER_KEYS."""
     hints = get_type_hints(struct, include_extras=True)
     names = struct.__struct_fields__
     defaults = (NODEFAULT,) * (len(names) - len(struct.__struct_defaults__)) + struct.__struct_defaults__

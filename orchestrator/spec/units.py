@@ -8,7 +8,7 @@ _DURATION = re.compile(rf"(?:{_NUMBER}\s*h\s*)?(?:{_NUMBER}\s*m(?:in)?\s*)?(?:{_
 
 
 def parse_size(text: str) -> int:
-    """Bytes. As in Docker, K, M, G and T are powers of 1024."""
+    """The bytes in a size such as `16G`. As in Docker, K, M, G and T are powers of 1024."""
     match = _SIZE.fullmatch(text.strip())
     size = int(float(match[1]) * 1024 ** " kmgt".index((match[2] or " ").lower())) if match else 0
     if size <= 0:
@@ -17,7 +17,7 @@ def parse_size(text: str) -> int:
 
 
 def parse_duration(text: str, *, allow_zero: bool = False) -> float:
-    """Seconds."""
+    """The seconds in a duration such as `20m`."""
     match = _DURATION.fullmatch(text.strip())
     if match and match.lastindex:
         seconds = sum(float(part or 0) * unit for part, unit in zip(match.groups(), (3600, 60, 1), strict=True))

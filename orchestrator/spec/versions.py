@@ -39,7 +39,7 @@ def is_before(one: str, other: str) -> bool:
 
 @lru_cache(maxsize=1 << 14)
 def sort_key(value: str) -> tuple[Any, ...]:
-    """Names, then numbers from old to new, then `latest` and `nightly`."""
+    """Orders versions: names, then numbers from old to new, then `latest` and `nightly`."""
     match = _VERSION.fullmatch(value)
     if match is None:
         return (_ABOVE_NUMBERS.get(value, -1), value)

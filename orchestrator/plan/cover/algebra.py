@@ -1,6 +1,6 @@
 """Orthogonal arrays, which cover up to q + 1 axes of q values without waste. A search seldom finds them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count, product
 
 from orchestrator.plan.cover.space import Row, Space
@@ -36,7 +36,11 @@ def _field(order: int) -> tuple[Table, Table]:
     prime = _prime_of(order)
     places = [prime**power for power in range(order) if prime**power < order]
     elements = range(order)
-    plus = [[sum((a // place + b // place) % prime * place for place in places) for b in elements] for a in elements]
+
+    def add(a: int, b: int) -> int:
+        return sum((a // place + b // place) % prime * place for place in places)
+
+    plus = _table(add, order)
     # Try each meaning of the first power that overflows, until the powers of x reach every element but 0.
     for overflow in elements:
         powers = [1]
@@ -48,4 +52,12 @@ def _field(order: int) -> tuple[Table, Table]:
         if powers.pop() == 1 and len(set(powers)) == order - 1:
             break
     log = {element: power for power, element in enumerate(powers)}
-    return plus, [[powers[(log[a] + log[b]) % (order - 1)] if a and b else 0 for b in elements] for a in elements]
+
+    def multiply(a: int, b: int) -> int:
+        return powers[(log[a] + log[b]) % (order - 1)] if a and b else 0
+
+    return plus, _table(multiply, order)
+
+
+def _table(operation: Callable[[int, int], int], order: int) -> Table:
+    return [[operation(a, b) for b in range(order)] for a in range(order)]

@@ -38,11 +38,14 @@ def cover(
     # The lower strengths are for values that occur only in rows with too few axes for a full combination.
     for size in range(strength, 0, -1):
         covered = {combination for row in kept + rows for combination in combinations(row, size)}
-        if wanted := [combination for combination in space.possible(size) if combination not in covered]:
+        wanted = [combination for combination in space.possible(size) if combination not in covered]
+        if wanted:
             rows += _smallest(Goal(space, size, wanted), space.example)
         if space.present == space.values:
             break
-    return [space.decode(row) for row in sorted(rows if rows or seeds else [space.example])]
+    if not rows and not seeds:
+        rows = [space.example]
+    return [space.decode(row) for row in sorted(rows)]
 
 
 def _smallest(goal: Goal, example: Row) -> list[Row]:

@@ -50,6 +50,8 @@ class Goal:
 
 
 class Search:
+    """Rows that meet a covering goal, grown greedily and then made fewer."""
+
     def __init__(self, goal: Goal, example: Row) -> None:
         self.goal = goal
         self.rows: list[Row] = []

@@ -14,13 +14,18 @@ Combination = tuple[int, ...]
 
 
 class Constraint(NamedTuple):
-    """`allows` is given a value for each of `axes`, None where the row lacks one, and is asked once for each."""
+    """Rules out some combinations of a few axes.
+
+    `allows` is given a value for each of `axes`, None where the row lacks one, and is asked once for each.
+    """
 
     axes: tuple[str, ...]
     allows: Callable[[Mapping[str, str | None]], bool]
 
 
 class Space:
+    """The axes' values, numbered, with the constraints that a row must meet."""
+
     def __init__(self, domains: Mapping[str, Sequence[str | None]], constraints: Sequence[Constraint]) -> None:
         self._labels = [(name, value) for name, values in domains.items() for value in dict.fromkeys(values)]
         self._numbers = {label: number for number, label in enumerate(self._labels)}
@@ -29,15 +34,17 @@ class Space:
         self.values = [[self._numbers[name, value] for value in dict.fromkeys(domains[name])] for name in domains]
         #: The same without None, which needs no covering.
         self.present = [[value for value in values if self._labels[value][1] is not None] for values in self.values]
+        self._rules: list[_Rule] = []
+        for constraint in constraints:
+            if constraint.axes:
+                self._rules.append(_Rule([position[name] for name in constraint.axes], constraint, self._labels))
         # Narrow rules come first: they fail soonest, and spare the wide ones from questions about senseless rows.
-        self._rules = sorted(
-            (_Rule([position[name] for name in each.axes], each, self._labels) for each in constraints if each.axes),
-            key=lambda rule: math.prod(len(self.values[axis]) for axis in rule.axes),
-        )
+        self._rules.sort(key=lambda rule: math.prod(len(self.values[axis]) for axis in rule.axes))
         #: For each axis, a bit for every rule that reads it.
-        self._rules_on = [
-            sum(1 << bit for bit, rule in enumerate(self._rules) if axis in rule.axes) for axis in position.values()
-        ]
+        self._rules_on = [0] * len(position)
+        for bit, rule in enumerate(self._rules):
+            for axis in rule.axes:
+                self._rules_on[axis] |= 1 << bit
         #: How much searching has been done, in the units of Search.work.
         self.work = 0
         #: Any valid row, or None if there is none.

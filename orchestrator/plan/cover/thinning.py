@@ -12,7 +12,10 @@ from orchestrator.spec.conditions import Condition, Not, all_of
 
 
 def thin(planner: Planner, condition: Condition, strength: int, selected: Sequence[Cell] | None) -> list[Cell]:
-    """`selected` is the cells that the condition holds for, if they were listed."""
+    """Few cells that have every combination of `strength` values.
+
+    `selected` is the cells that the condition holds for, if they were listed.
+    """
     included = {cell.id for cell in planner.included.cells}
     options = []
     if selected is not None:
@@ -54,7 +57,8 @@ def _built(planner: Planner, condition: Condition, strength: int) -> list[Cell]:
     kept = [cell for cell in planner.included.cells if condition.holds(cell.facts)]
     cells: list[Cell] = []
     passes = [(condition, kept)]
-    if unskipped := [Not(rule.when) for rule in planner.rules.rules if _skips_the_cell(rule.verdict)]:
+    unskipped = [Not(rule.when) for rule in planner.rules.rules if _skips_the_cell(rule.verdict)]
+    if unskipped:
         passes.insert(0, (all_of([condition, *unskipped]), [cell for cell in kept if not _is_skipped(cell)]))
     for wanted, seeds in passes:
         for rows in planner.blocks:

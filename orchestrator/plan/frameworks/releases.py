@@ -42,7 +42,7 @@ class Entry(Struct, frozen=True):
     below: str | None = None
 
     def toolkits(self) -> list[str]:
-        """Those worth trying for a row that names none."""
+        """The toolkits worth trying for a row that names none."""
         from_default_index = any(build.default_index_serves for build in self.builds.values())
         if from_default_index and not self.certain and self.wanted.version != "nightly":
             return []  # whatever the default index has is a safer choice than a neighbour's toolkit
@@ -59,7 +59,7 @@ class Entry(Struct, frozen=True):
         return not self.card_problem(toolkit) and bool(found and not self._missing(found[1]))
 
     def is_built_for_a_minor(self, toolkit: str | None) -> bool:
-        """As opposed to a build that serves a whole major version."""
+        """Whether the toolkit's build is for that minor alone, and not for its whole major version."""
         found = self.build_for(toolkit)
         return found is not None and "." in found[0]
 

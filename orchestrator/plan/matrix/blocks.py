@@ -19,17 +19,23 @@ _NO_TYPOS = ("cython", "ipython", "cudf")
 
 
 class Include(NamedTuple):
+    """An entry of `include`."""
+
     values: Values
     place: Place | None
 
 
 class Exclude(NamedTuple):
+    """An entry of `exclude`, as a condition and as it was written."""
+
     condition: Condition
     text: str
     place: Place | None
 
 
 class Block(NamedTuple):
+    """One block of `matrix`, checked and respelt."""
+
     #: What the product is taken over. A value of `framework` is a name, with its version after a space if it has one.
     domains: dict[str, tuple[str | None, ...]]
     includes: tuple[Include, ...] = ()
@@ -46,10 +52,10 @@ def read_blocks(written: Sequence[model.Block], vocabulary: Vocabulary, problems
         Block(reader.domains(block), tuple(map(reader.include, block.include)), place=block.place) for block in written
     ]
     # Conditions are read once every axis is known.
-    return [
-        block._replace(excludes=tuple(reader.exclude(entry, block) for entry in source.exclude))
-        for block, source in zip(blocks, written, strict=True)
-    ] or [Block({})]
+    for index, source in enumerate(written):
+        excludes = tuple(reader.exclude(entry, blocks[index]) for entry in source.exclude)
+        blocks[index] = blocks[index]._replace(excludes=excludes)
+    return blocks or [Block({})]
 
 
 def mistyped_axes(vocabulary: Vocabulary, used: Collection[str]) -> Iterator[Problem]:
@@ -165,11 +171,10 @@ class _BlockReader:
         return pairs
 
     def include(self, entry: model.RowEntry) -> Include:
-        values: Values = {
-            name: value if value is None else self.declare(name, value)
-            for name, value, place in self.pairs(entry)
-            if self.declare_axis(name, place)
-        }
+        values: Values = {}
+        for name, value, place in self.pairs(entry):
+            if self.declare_axis(name, place):
+                values[name] = None if value is None else self.declare(name, value)
         return Include(values, next((key.place for key in entry), None))
 
     def exclude(self, entry: Text | model.RowEntry, block: Block) -> Exclude:

@@ -23,7 +23,7 @@ _QUICK_TO_WALK = 10_000
 
 
 def constraint(domains: Iterable[str], allows: Callable[[Point], bool]) -> Constraint:
-    """`allows` sees only those domains, and each combination of them once."""
+    """A constraint that asks `allows` about only those domains, and about each combination of them once."""
     names = tuple(sorted(domains))
     answers: dict[tuple[str | None, ...], bool] = {}
 
@@ -37,7 +37,7 @@ def constraint(domains: Iterable[str], allows: Callable[[Point], bool]) -> Const
 
 
 def narrowed(domains: Domains, constraints: Iterable[Constraint]) -> Domains:
-    """Without the values that a constraint on one domain, or on none, rules out."""
+    """The domains without the values that a constraint on one of them, or on none, rules out."""
     result = dict(domains)
     for each in constraints:
         if not each.axes and not each.allows({}):
@@ -52,9 +52,11 @@ def size(domains: Domains) -> int:
 
 
 def points(domains: Domains, constraints: Sequence[Constraint] = ()) -> Iterator[Point]:
-    """Last domain fastest."""
-    found: Iterator[Point] = (dict(zip(domains, values, strict=True)) for values in product(*domains.values()))
-    return (point for point in found if all(each.allows(point) for each in constraints)) if constraints else found
+    """Every point that the constraints allow, with the last domain changing fastest."""
+    for values in product(*domains.values()):
+        point = dict(zip(domains, values, strict=True))
+        if not constraints or all(each.allows(point) for each in constraints):
+            yield point
 
 
 def find_point(domains: Domains, constraints: Sequence[Constraint]) -> Point | None:
@@ -66,6 +68,8 @@ def find_point(domains: Domains, constraints: Sequence[Constraint]) -> Point | N
 
 
 class Rows:
+    """A block's rows, and which of its domains decide each fact."""
+
     def __init__(self, block: Block, finder: FactFinder) -> None:
         self.block = block
         self.finder = finder
@@ -101,9 +105,12 @@ class Rows:
     @cached_property
     def values(self) -> dict[str, list[str]]:
         """Each axis that the product's rows can have, `include`'s additions too, with its values."""
-        rows = [{name: value} for name, domain in self.domains.items() if name != "framework" for value in domain]
-        rows += [{**self.original({"framework": value})} for value in self.domains.get("framework", ())]
-        rows += [{**_completed(entry.values)} for entry in self.extensions]
+        rows: list[Point] = []
+        for name, domain in self.domains.items():
+            if name != "framework":
+                rows += ({name: value} for value in domain)
+        rows += (self.original({"framework": value}) for value in self.domains.get("framework", ()))
+        rows += (_completed(entry.values) for entry in self.extensions)
         found: dict[str, dict[str, None]] = {}
         for row in rows:
             for name, value in row.items():

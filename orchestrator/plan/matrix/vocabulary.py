@@ -1,7 +1,7 @@
 """The names and values that a project's conditions and templates may use."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from orchestrator.errors import Place, Problem, suggestion
 from orchestrator.hardware.model import Hardware
@@ -57,6 +57,8 @@ def hardware_facts(hardware: Hardware) -> Facts:
 
 
 class Vocabulary:
+    """The facts that a project has, and the values that each can take."""
+
     def __init__(self, catalog: Mapping[str, Hardware], recipes: Mapping[str, Recipe], suites: Collection[str]) -> None:
         self.catalog = catalog
         self.recipes = recipes
@@ -70,13 +72,16 @@ class Vocabulary:
         self.hardware_facts = {name: hardware_facts(hardware) for name, hardware in catalog.items()}
         frameworks = {alias.lower(): name for name, recipe in recipes.items() for alias in (*recipe.aliases, name)}
         #: For facts whose values are all known: each value by its lower-case spellings.
-        self.spellings = {
-            name: {value.lower(): value for facts in self.hardware_facts.values() for value in facts.get(name, ())}
-            for name in ("hardware", "vendor", "family", "gfx", "feature")
-        } | {"framework": frameworks}
+        self.spellings = {}
+        for name in ("hardware", "vendor", "family", "gfx", "feature"):
+            self.spellings[name] = {value.lower(): value for value in self._hardware_values(name, catalog)}
+        self.spellings["framework"] = frameworks
         self.suites = dict.fromkeys(map(str, suites))
         self.tiers: list[str] = []
         self.axis_spellings = {name: name for name in MEANINGFUL_AXES} | frameworks | {"python-version": "python"}
+
+    def _hardware_values(self, fact: str, cards: Iterable[str]) -> list[str]:
+        return [value for card in cards for value in self.hardware_facts[card].get(fact, ())]
 
     def axis_name(self, written: str) -> str:
         return self.axis_spellings.get(written.lower(), str(written))
@@ -113,7 +118,10 @@ class Vocabulary:
         refuse: Callable[[str], str | None] = lambda name: None,
         words: Callable[[list[str]], Condition] | None = None,
     ) -> Condition:
-        """`refuse` says why a known name cannot be used here. After a mistake the result means nothing."""
+        """Parses a condition and checks its names and values, adding its mistakes to `problems`.
+
+        `refuse` says why a known name cannot be used here. After a mistake the result means nothing.
+        """
 
         def report(message: str) -> None:
             problems.append(Problem(message, text.place))
@@ -183,7 +191,7 @@ class Vocabulary:
         return found or built_in
 
     def remedy_for_word(self, word: str) -> str | None:
-        """For a word that belongs to the language, though it cannot stand alone."""
+        """What to write for a word that belongs to the language, though it cannot stand alone."""
         if word.lower() in KEYWORDS:
             return f"write '{word.lower()}' in lower case"
         if self.is_planned(self.axis_name(word)):
@@ -193,9 +201,10 @@ class Vocabulary:
 
     def declared_words(self) -> list[str]:
         values = [value for values in self.axes.values() for value in values]
-        cards = [self.hardware_facts[name] for name in self.axes.get("hardware", ())]
-        kinds = [word for name in ("family", "vendor") for facts in cards for word in facts.get(name, ())]
-        return [*self.suites, *self.tiers, *(name for name in self.axes if name in self.recipes), *values, *kinds]
+        cards = self.axes.get("hardware", ())
+        kinds = self._hardware_values("family", cards) + self._hardware_values("vendor", cards)
+        frameworks = [name for name in self.axes if name in self.recipes]
+        return [*self.suites, *self.tiers, *frameworks, *values, *kinds]
 
     def built_in_words(self) -> list[str]:
         return [word for name in ("framework", "hardware", "family", "vendor") for word in self.spellings[name]]

@@ -17,8 +17,14 @@ def ids(cells: Sequence[Cell]) -> str:
 
 def join(batches: Sequence[tuple[Sequence[Cell], str | None]]) -> str:
     """One selection for several batches of cells, each given by its condition or else by its ids."""
-    listed = ids([cell for cells, condition in batches if condition is None for cell in cells])
-    return " or ".join(filter(None, [*(condition for _, condition in batches), listed]))
+    conditions = []
+    listed: list[Cell] = []
+    for cells, condition in batches:
+        if condition is None:
+            listed += cells
+        else:
+            conditions.append(condition)
+    return " or ".join(filter(None, [*conditions, ids(listed)]))
 
 
 class ConditionWriter:

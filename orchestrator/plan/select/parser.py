@@ -31,6 +31,8 @@ class Named(And, frozen=True):
 
 
 class Request(NamedTuple):
+    """A selection as it was read, before any cell is looked at."""
+
     condition: Condition
     cover: int | None
     part: Part | None
@@ -44,6 +46,8 @@ class Request(NamedTuple):
 
 
 class WordReader:
+    """Reads selections and profiles, and collects their mistakes."""
+
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
         self._profiles = planner.spec.profiles

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import structs
@@ -32,6 +33,8 @@ _DEFAULTS = Settings()
 
 
 class Written(NamedTuple):
+    """A setting as one layer gives it."""
+
     value: Any
     place: Place
 
@@ -48,7 +51,7 @@ def written_in(layers: Iterable[model.Layer]) -> dict[str, list[Written]]:
 
 
 def layer_mistakes(layer: model.Layer, vocabulary: Vocabulary) -> list[Problem]:
-    """Values that hold templates are checked again for each cell."""
+    """The mistakes in one layer's settings. Values that hold templates are checked again for each cell."""
     converter = _Converter(unfilled=True)
     for key, [written] in written_in([layer]).items():
         if key != "retry":
@@ -110,7 +113,8 @@ class _Converter:
             return None
 
     def each(self, parser: Callable[[str], T], texts: Iterable[Text]) -> tuple[T, ...]:
-        return tuple(value for text in texts if (value := self.parse(parser, text)) is not None)
+        parsed = [self.parse(parser, text) for text in texts]
+        return tuple(value for value in parsed if value is not None)
 
     def convert(self, key: str, layers: Sequence[Any]) -> Any:
         self.key = key
@@ -125,7 +129,8 @@ class _Converter:
             case "artifacts" | "runner":
                 return self.words(last)
             case "apt":
-                return tuple(dict.fromkeys(name for layer in layers for text in layer for name in text.split()))
+                names = " ".join(chain.from_iterable(layers)).split()
+                return tuple(dict.fromkeys(names))
             case "pip":
                 return tuple(dict.fromkeys(line for layer in layers for line in self.words(layer)))
             case "pass_env":
@@ -149,7 +154,9 @@ class _Converter:
 
     def words(self, texts: Iterable[Text]) -> tuple[str, ...]:
         """An item that is only a fact which the cell lacks is left out."""
-        return self.each(values.not_blank, texts) if self.unfilled else tuple(str(text) for text in texts if text)
+        if self.unfilled:
+            return self.each(values.not_blank, texts)
+        return tuple(str(text) for text in texts if text)
 
     def variables(self, layers: Iterable[model.Variables]) -> dict[str, EnvChange]:
         changes: dict[str, EnvChange] = {}
@@ -207,7 +214,8 @@ class _Converter:
 
 
 def _with_words(earlier: EnvChange, change: model.WordChange) -> EnvChange:
-    remove, append = ([word for text in texts for word in text.split()] for texts in (change.remove, change.append))
+    remove = " ".join(change.remove).split()
+    append = " ".join(change.append).split()
     return structs.replace(
         earlier,
         remove=tuple(dict.fromkeys((*earlier.remove, *remove))),

@@ -18,6 +18,8 @@ _MAX_REMEMBERED = 10_000
 
 
 class Suite(NamedTuple):
+    """A suite with its `when` parsed."""
+
     name: str
     when: Condition
     facts: Facts
@@ -25,6 +27,8 @@ class Suite(NamedTuple):
 
 
 class Rule(NamedTuple):
+    """A rule with its `when` parsed, and its verdict made."""
+
     when: Condition
     #: The names in `when` that only the run knows.
     run_time: frozenset[str]
@@ -47,6 +51,8 @@ class Outcome(NamedTuple):
 
 
 class Rules:
+    """A file's suites and rules, and what they make of a cell's facts."""
+
     def __init__(self, spec: model.Spec, vocabulary: Vocabulary, problems: list[Problem]) -> None:
         self._vocabulary = vocabulary
         self._problems = problems
