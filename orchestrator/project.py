@@ -14,7 +14,7 @@ from orchestrator.plan import lint
 from orchestrator.plan.cell import Cell, Selection
 from orchestrator.plan.planner import Planner
 from orchestrator.plan.select import selection
-from orchestrator.plan.select.parser import WordReader
+from orchestrator.plan.select.parser import SelectionParser
 from orchestrator.spec.model import Spec
 from orchestrator.spec.reader import display_name, in_file_order, read_leniently
 from orchestrator.spec.recipe import Recipe, load_recipes
@@ -50,7 +50,7 @@ class Project:
         if self.planner.is_sound:
             problems += lint.mistakes(self.planner)
         self.planner.is_sound = not problems
-        profiles = WordReader(self.planner)
+        profiles = SelectionParser(self.planner)
         for name in self.spec.profiles:
             profiles.profile(name, name.place)
         if problems := problems + profiles.problems:
@@ -66,7 +66,7 @@ class Project:
 
     def picks_hardware(self, words: Sequence[str]) -> bool:
         """Whether the words ask for particular hardware or cells, so that a missing GPU is an error."""
-        return WordReader(self.planner).read(words).picks_hardware
+        return SelectionParser(self.planner).read(words).picks_hardware
 
     def replanned(self, cell: Cell, driver: str) -> Cell | None:
         """The cell under the same id, for a machine with an older driver; None if it names a toolkit or none fits."""
@@ -90,7 +90,7 @@ class Project:
         within: str | None = None,
     ) -> Selection:
         """`within` is a second selection to intersect with. Valid words that match nothing give no cells."""
-        request = WordReader(self.planner).read(words, within)
+        request = SelectionParser(self.planner).read(words, within)
         return selection.select(self.planner, request if cover is None else request._replace(cover=cover), shard)
 
 

@@ -9,7 +9,7 @@ from orchestrator.plan import explanation
 from orchestrator.plan.cell import Cell
 from orchestrator.plan.matrix.vocabulary import TOOLKITS
 from orchestrator.plan.planner import describe
-from orchestrator.plan.select.parser import WordReader
+from orchestrator.plan.select.parser import SelectionParser
 from orchestrator.project import Project
 from orchestrator.run.jobs import need_of
 from orchestrator.spec.conditions import quote
@@ -27,7 +27,7 @@ def one_cell(project: Project, words: Sequence[str]) -> Cell:
         raise InputError(
             f"'{typed}' is {counted(len(cells), 'cell')}; name one: {abbreviated_list([c.id for c in cells], 10)}"
         )
-    condition = WordReader(project.planner).read(words).condition
+    condition = SelectionParser(project.planner).read(words).condition
     absent = next(explanation.absences(project.planner, condition), None)
     why = absent.reason if absent else explanation.why_nothing(project.planner, condition)
     raise InputError(f"'{typed}' is not a cell: {why}")

@@ -76,7 +76,7 @@ def _backends(**_: Any) -> Iterable[str]:
 
 
 def _from_the_matrix(argument: str, *, prefix: str, parsed_args: argparse.Namespace, **_: Any) -> Iterable[str]:
-    from orchestrator.plan.select.parser import WordReader
+    from orchestrator.plan.select.parser import SelectionParser
     from orchestrator.project import open_project
     from orchestrator.spec.conditions import quote
 
@@ -86,7 +86,7 @@ def _from_the_matrix(argument: str, *, prefix: str, parsed_args: argparse.Namesp
         return ()
     if argument == "hardware":
         return project.catalog
-    reader = WordReader(project.planner)
+    reader = SelectionParser(project.planner)
     ids = sorted(reader.listed_ids)
     if argument == "cell" and not prefix:
         return ids

@@ -13,7 +13,7 @@ from orchestrator.errors import Exit
 from orchestrator.plan import explanation
 from orchestrator.plan.cell import Cell, Verdict
 from orchestrator.plan.planner import Planner, describe
-from orchestrator.plan.select.parser import WordReader
+from orchestrator.plan.select.parser import SelectionParser
 from orchestrator.plan.select.selection import select
 from orchestrator.plan.verdicts import has_expired, utc_today
 from orchestrator.project import open_project
@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     planner = open_project(options.file).planner
-    request = WordReader(planner).read(options.selection)
+    request = SelectionParser(planner).read(options.selection)
     cells = select(planner, request).cells
     absent = list(explanation.absences(planner, request.condition))
     if not cells and not absent:

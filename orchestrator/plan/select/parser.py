@@ -45,7 +45,7 @@ class Request(NamedTuple):
         )
 
 
-class WordReader:
+class SelectionParser:
     """Reads selections and profiles, and collects their mistakes."""
 
     def __init__(self, planner: Planner) -> None:
