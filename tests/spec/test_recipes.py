@@ -85,7 +85,8 @@ def test_mistakes_in_all_files_come_at_once(project):
 
 
 def test_the_manuals_examples_are_recipes(project):
-    examples = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/frameworks.md").read_text(), re.DOTALL)
+    section = (REPOSITORY / "docs/frameworks.md").read_text().partition("## Your own recipe")[2]
+    examples = re.findall(r"```yaml\n(.*?)```", section, re.DOTALL)
     for number, text in enumerate(examples):
         project.write(f"images/example{number}.yaml", text)
     assert set(load_recipes(project.root)) - BUILT_IN == {"example0", "example1"}
