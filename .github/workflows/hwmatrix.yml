@@ -8,6 +8,8 @@ env:
   HWMATRIX_SELECT: "cpu"
   # Set this repository variable to build each image once, on a CPU runner.
   HWMATRIX_REGISTRY: ${{ vars.HWMATRIX_REGISTRY }}
+  # The labels of that runner, with commas. Empty: ubuntu-latest, whose 14 GB of disk are too few for a large image.
+  HWMATRIX_BUILD_RUNNER: ""
 
 on:
   push:
@@ -30,11 +32,11 @@ defaults:
 
 jobs:
   # Decides which commit is tested, before any of its code runs. A fork waits for a maintainer's comment.
+  # The script asks who may push: a comment's author_association does not show an organisation's private members.
   gate:
     if: >-
       (github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository) &&
-      (github.event_name != 'issue_comment' || (github.event.issue.pull_request &&
-      contains(fromJSON('["OWNER", "MEMBER", "COLLABORATOR"]'), github.event.comment.author_association)))
+      (github.event_name != 'issue_comment' || github.event.issue.pull_request)
     runs-on: ubuntu-latest
     permissions:
       contents: read
@@ -66,7 +68,7 @@ jobs:
           commit, trusted = os.environ["GITHUB_SHA"], True
           head = event.get("pull_request", {}).get("head")
           if comment := event.get("comment"):
-              if not re.search(COMMAND, re.sub(INERT, "", comment["body"])):
+              if comment["user"].get("type") == "Bot" or not re.search(COMMAND, re.sub(INERT, "", comment["body"])):
                   sys.exit(0)
               if ask(f"collaborators/{comment['user']['login']}/permission")["permission"] not in ("admin", "write"):
                   sys.exit("Only those who may push to this repository can start its tests.")
@@ -119,7 +121,7 @@ jobs:
           tests=$(hwmatrix ci github "${choice[@]}")
           echo "tests=$tests" >> "$GITHUB_OUTPUT"
           if [ -n "$HWMATRIX_REGISTRY" ]; then
-            builds=$(hwmatrix ci github --builds "${choice[@]}") || [ $? = 5 ]
+            builds=$(hwmatrix ci github --builds --build-runner="$HWMATRIX_BUILD_RUNNER" "${choice[@]}") || [ $? = 5 ]
             echo "builds=$builds" >> "$GITHUB_OUTPUT"
           fi
 
@@ -160,8 +162,19 @@ jobs:
         run: |
           [ -n "$REGISTRY_PASSWORD" ] || exit 0
           # In the job's own folder, so that the next job on this machine does not find it.
+          runners_config=${DOCKER_CONFIG:-$HOME/.docker}
           export DOCKER_CONFIG="$RUNNER_TEMP/docker"
+          mkdir -p "$DOCKER_CONFIG"
+          chmod 700 "$DOCKER_CONFIG"
+          for entry in "$runners_config"/*; do
+            if [ -e "$entry" ] && [ "${entry##*/}" != config.json ]; then ln -sf "$entry" "$DOCKER_CONFIG"; fi
+          done
+          if [ -z "${DOCKER_HOST:-}${DOCKER_CONTEXT:-}" ] && [ -r "$runners_config/config.json" ]; then
+            DOCKER_CONTEXT=$(sed -n 's/.*"currentContext": *"\([^"]*\)".*/\1/p' "$runners_config/config.json")
+            export DOCKER_CONTEXT
+          fi
           echo "DOCKER_CONFIG=$DOCKER_CONFIG" >> "$GITHUB_ENV"
+          echo "DOCKER_CONTEXT=${DOCKER_CONTEXT:-}" >> "$GITHUB_ENV"
           printenv REGISTRY_PASSWORD | docker login "${HWMATRIX_REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin
       - name: Build and push
         env:
@@ -207,8 +220,19 @@ jobs:
         run: |
           [ -n "$REGISTRY_PASSWORD" ] || exit 0
           # In the job's own folder, so that the next job on this machine does not find it.
+          runners_config=${DOCKER_CONFIG:-$HOME/.docker}
           export DOCKER_CONFIG="$RUNNER_TEMP/docker"
+          mkdir -p "$DOCKER_CONFIG"
+          chmod 700 "$DOCKER_CONFIG"
+          for entry in "$runners_config"/*; do
+            if [ -e "$entry" ] && [ "${entry##*/}" != config.json ]; then ln -sf "$entry" "$DOCKER_CONFIG"; fi
+          done
+          if [ -z "${DOCKER_HOST:-}${DOCKER_CONTEXT:-}" ] && [ -r "$runners_config/config.json" ]; then
+            DOCKER_CONTEXT=$(sed -n 's/.*"currentContext": *"\([^"]*\)".*/\1/p' "$runners_config/config.json")
+            export DOCKER_CONTEXT
+          fi
           echo "DOCKER_CONFIG=$DOCKER_CONFIG" >> "$GITHUB_ENV"
+          echo "DOCKER_CONTEXT=${DOCKER_CONTEXT:-}" >> "$GITHUB_ENV"
           printenv REGISTRY_PASSWORD | docker login "${HWMATRIX_REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin
       - name: Run the cells
         env:

@@ -72,11 +72,21 @@ def plan_tests(
     return _jobs(merged, lambda index: f"part:{index}/{len(merged)}:{digest} ")
 
 
-def plan_builds(cells: Sequence[Cell], system: System) -> list[CiJob]:
-    """A job on a CPU runner for each image, named by one of its cells. Cards on another processor build their own."""
+def plan_builds(cells: Sequence[Cell], system: System, runner: Runner = ()) -> list[CiJob]:
+    """A job for each image, named by one of its cells. Cards on another processor build their own.
+
+    It goes to `runner`, or else to that of a cell which needs the image and no GPU, or else to the system's CPU runner.
+    """
     portable = (cell for cell in cells if cell.hardware.arch in (None, "x86_64"))
-    batches = [_Batch(group[:1], system.cpu_runner, 1) for group in _grouped(portable, image_key)]
-    return _jobs(_balanced(batches, _MOST_BUILD_JOBS, lambda batch: batch.seconds), lambda index: "")
+    batches = []
+    for group in _grouped(portable, image_key):
+        without_gpu = (system.runner_of(cell) for cell in group if not cell.settings.gpus)
+        batches.append(_Batch(group[:1], runner or next(without_gpu, system.cpu_runner), 1))
+    pools = _grouped(batches, lambda batch: batch.runner)
+    merged = []
+    for pool in pools:
+        merged += _balanced(pool, max(1, _MOST_BUILD_JOBS // len(pools)), lambda batch: batch.seconds)
+    return _jobs(merged, lambda index: "")
 
 
 def _spelt(cells: list[Cell], speller: ConditionWriter | None) -> list[tuple[list[Cell], str | None]]:

@@ -27,6 +27,25 @@ elif ! command -v hwmatrix > /dev/null; then
 fi"""
 
 
+def own_docker_config(folder: str) -> str:
+    """Moves DOCKER_CONFIG to `folder`, which is shell text, for a login that must not outlast the job.
+
+    All else comes along: the context says where a rootless or remote engine is, and plugins and keys lie there too.
+    """
+    return f"""\
+runners_config=${{DOCKER_CONFIG:-$HOME/.docker}}
+export DOCKER_CONFIG="{folder}"
+mkdir -p "$DOCKER_CONFIG"
+chmod 700 "$DOCKER_CONFIG"
+for entry in "$runners_config"/*; do
+  if [ -e "$entry" ] && [ "${{entry##*/}}" != config.json ]; then ln -sf "$entry" "$DOCKER_CONFIG"; fi
+done
+if [ -z "${{DOCKER_HOST:-}}${{DOCKER_CONTEXT:-}}" ] && [ -r "$runners_config/config.json" ]; then
+  DOCKER_CONTEXT=$(sed -n 's/.*"currentContext": *"\\([^"]*\\)".*/\\1/p' "$runners_config/config.json")
+  export DOCKER_CONTEXT
+fi"""
+
+
 def file_option(matrix: Path) -> str:
     """What follows a subcommand in a job, which starts at the top of the repository."""
     folder = matrix.absolute().parent.resolve()

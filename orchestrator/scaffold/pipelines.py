@@ -28,6 +28,7 @@ def pipeline_file(system: str, matrix: Path, *, package: str | None = None, sele
         select=select,
         file=file,
         install=buildkite.literal(scripts.INSTALL) if system == "buildkite" else scripts.INSTALL,
+        own_docker_config=scripts.own_docker_config("$RUNNER_TEMP/docker"),
         image=gitlab.IMAGE,
         comments=comments,
     )

@@ -68,3 +68,18 @@ def test_prose_checks_nothing_out(gate):
 @pytest.mark.parametrize("state", [{"permission": "read"}, {"pushed": AFTER}, {"source": None}], ids=str)
 def test_what_no_maintainer_has_seen_does_not_run(gate, state):
     assert gate(comment(), **state) == (1, {})
+
+
+def test_only_the_permission_decides_since_private_members_have_no_association(gate):
+    assert (
+        "author_association" not in yaml.safe_load(pipeline_file("github", Path("matrix.yaml")))["jobs"]["gate"]["if"]
+    )
+    event = comment()
+    event["comment"]["author_association"] = "NONE"
+    assert gate(event)[1]["commit"] == "abc"
+
+
+def test_a_bot_that_lists_the_commands_starts_nothing(gate):
+    event = comment()
+    event["comment"]["user"] = {"login": "helper[bot]", "type": "Bot"}
+    assert gate(event) == (0, {})

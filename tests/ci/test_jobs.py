@@ -116,6 +116,19 @@ def test_each_image_is_built_once_on_a_cpu_runner(ci):
     assert [cell.settings.pip for each in selected(jobs) for cell in each.cells] == [("lib==1",), ("lib==2",)]
 
 
+def test_builds_go_to_the_runner_that_is_asked_for_or_to_that_of_a_cell_with_no_gpu(ci, project, monkeypatch):
+    rules = [{"when": "lib = 1 and hardware = cpu", "runner": "roomy"}, {"when": "hardware = a100", "runner": "gpu"}]
+    suites = {"unit": {"run": "true", "pip": "lib=={{lib}}"}}
+    matrix = [{"lib": 1, "hardware": ["a100", "cpu"]}, {"lib": 2, "hardware": "a100"}]
+    project.write("matrix.yaml", json.dumps({"matrix": matrix, "suites": suites, "rules": rules}))
+    assert [job["runner"] for job in ci("github", "--builds")["include"]] == [["roomy"], ["ubuntu-latest"]]
+    asked = "--build-runner=self-hosted, disk,"
+    assert [job["runner"] for job in ci("github", "--builds", asked)["include"]] == [["self-hosted", "disk"]] * 2
+    monkeypatch.setenv("HWMATRIX_REGISTRY", "registry.invalid/team")
+    tags = [job["tags"] for name, job in ci("gitlab", asked).items() if name.startswith("build ")]
+    assert tags == [["self-hosted", "disk"]] * 2
+
+
 @pytest.mark.parametrize("form", ["table", "results"])
 def test_durations_split_a_long_job_evenly(ci, project, form):
     wide(project, 1, {}, suites=5)

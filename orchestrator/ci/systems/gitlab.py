@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from textwrap import indent
 
 from orchestrator.ci import scripts
 from orchestrator.ci.documents import Document, as_yaml, refuse_above
@@ -15,10 +16,9 @@ IMAGE = "python:3.12"
 _MOST_BYTES = 2_000_000
 
 # The runner reads DOCKER_AUTH_CONFIG for itself; the Docker SDK wants the same text as a file.
-_LOG_IN = """\
-if [ -n "${DOCKER_AUTH_CONFIG:-}" ]; then
-  export DOCKER_CONFIG="$PWD/.hwmatrix/docker"
-  mkdir -p -m 700 "$DOCKER_CONFIG"
+_LOG_IN = f"""\
+if [ -n "${{DOCKER_AUTH_CONFIG:-}}" ]; then
+{indent(scripts.own_docker_config("$PWD/.hwmatrix/docker"), "  ")}
   printenv DOCKER_AUTH_CONFIG > "$DOCKER_CONFIG/config.json"
 fi"""
 

@@ -44,6 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--comment", metavar="TEXT", help="a pull request's comment, whose command narrows SEL")
     parser.add_argument("--durations", type=Path, metavar="FILE", help="an earlier results.json, to balance the jobs")
     parser.add_argument("--builds", action="store_true", help="github: the jobs that build the images instead")
+    parser.add_argument("--build-runner", default="", metavar="LABELS", help="where images are built, with commas")
     parser.add_argument("--json", action="store_true", help="JSON instead of YAML; github's matrix always is")
 
 
@@ -54,7 +55,8 @@ def execute(options: argparse.Namespace) -> int:
     selection = _selection(project, options)
     tests = _tests(project, selection, options)
     cells = [cell for job in tests for cell in job.cells]
-    builds = plan_builds(cells, _SYSTEMS[options.system])
+    build_runner = tuple(label.strip() for label in options.build_runner.split(",") if label.strip())
+    builds = plan_builds(cells, _SYSTEMS[options.system], build_runner)
     if options.system == "github":
         if options.builds and not builds:
             raise NoJobs("no jobs: none of the images can be built on a CPU runner")
