@@ -11,19 +11,19 @@ _SLACK = 1e-6
 
 
 class Claim(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A lease, or the gate of a request that waits for one. Other processes, of other versions too, read it as JSON."""
+    """A lease, or a waiting request's reservation. Other processes, of other versions too, read it as JSON."""
 
     holder: str
     run: str = ""
     pid: int = 0
-    #: A lease holds `share` of each of these GPUs. A gate waits for that much of any `count` of them.
+    #: A lease holds `share` of each of these GPUs. A reservation waits for that much of any `count` of them.
     gpus: tuple[str, ...] = ()
     count: int = 0
     share: float = 1
     exclusive: bool = False
     cpus: float = 0
     memory: int = 0
-    #: When a gate was first taken. The older gate goes first, so gates cannot wait for each other in a circle.
+    #: When a reservation was first made. The older goes first, so they cannot wait for each other in a circle.
     ticket: int = 0
 
     def __str__(self) -> str:
@@ -32,7 +32,8 @@ class Claim(Struct, frozen=True, kw_only=True, omit_defaults=True):
         parts = []
         if self.gpus:
             amount = self.count * self.share
-            parts.append((f"{amount:g} of " if amount < len(self.gpus) else "") + ", ".join(self.gpus))
+            names = ", ".join(self.gpus)
+            parts.append(f"{amount:g} of {names}" if amount < len(self.gpus) else names)
         if self.cpus:
             parts.append(f"{self.cpus:g} CPUs")
         if self.memory:
@@ -50,22 +51,24 @@ class Claim(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Bookings:
-    """The machine as a request finds it, after the leases and the gates older than its own."""
+    """The machine as a request finds it, after the leases and the reservations older than its own."""
 
-    def __init__(self, leases: Sequence[Claim], gates: Sequence[Claim], cpus: float | None, memory: int | None) -> None:
-        self._claims = [*leases, *gates]
+    def __init__(
+        self, leases: Sequence[Claim], reservations: Sequence[Claim], cpus: float | None, memory: int | None
+    ) -> None:
+        self._claims = [*leases, *reservations]
         self._cpus = cpus
         self._memory = memory
         self.load: dict[str, float] = {}
         for lease in leases:
             self._book(lease.gpus, lease.share)
-        for gate in sorted(gates, key=lambda gate: gate.ticket):
-            free = self.free_gpus(gate)
-            if len(free) >= gate.count:
-                self._book(free[: gate.count], gate.share)
+        for reservation in sorted(reservations, key=lambda reservation: reservation.ticket):
+            free = self.free_gpus(reservation)
+            if len(free) >= reservation.count:
+                self._book(free[: reservation.count], reservation.share)
             else:
                 # Whichever of them empties first may be the one that it needs.
-                self._book(gate.gpus, 1)
+                self._book(reservation.gpus, 1)
 
     def fits(self, wish: Claim) -> bool:
         if any(wish.exclusive or claim.exclusive for claim in self._claims):

@@ -27,6 +27,8 @@ _LARGEST_FILE = 1 << 16
 
 
 class Entry(NamedTuple):
+    """One file of the directory, as it was read."""
+
     name: str
     content: bytes
     alive: bool
@@ -55,6 +57,8 @@ class Held:
 
 
 class LockDirectory:
+    """Publishes this process's files, and reads everyone's."""
+
     def __init__(self) -> None:
         self.path = lock_dir()
 

@@ -26,6 +26,8 @@ _BLOCKERS_SHOWN = 4
 
 @dataclass(frozen=True)
 class Need:
+    """What one attempt asks of the machine."""
+
     hardware: str
     gpus: float | Literal["all"]
     exclusive: bool = False
@@ -51,6 +53,8 @@ class Need:
 
 
 class Lease:
+    """A hold on GPUs, CPUs and memory, until it is released or its owner dies."""
+
     def __init__(self, gpus: Sequence[Gpu], shared: bool, held: Hold) -> None:
         self.gpus = tuple(gpus)
         #: Whether other cells may be given the same GPU.
@@ -67,10 +71,11 @@ class Lease:
 
 
 class Pool:
-    """`on_dead_run` gets the id of a run that died holding a lease, before anything else is granted.
+    """Hands out one machine's leases to one run.
 
-    It is called inside `poll` or `blockers`. What it raises comes out of them, and it is called again the next time.
-    A `ledger` replaces the lock directory, and sees to dead runs itself.
+    `on_dead_run` gets the id of a run that died holding a lease, before anything else is granted. It is called inside
+    `poll` or `blockers`. What it raises comes out of them, and it is called again the next time.
+    A `store` replaces the lock directory, and sees to dead runs itself.
     """
 
     def __init__(
@@ -78,13 +83,13 @@ class Pool:
         machine: Machine,
         run_id: str = "",
         on_dead_run: Callable[[str], None] | None = None,
-        ledger: LeaseStore | None = None,
+        store: LeaseStore | None = None,
     ) -> None:
         self.machine = machine
         self.run_id = run_id
         self._retired: dict[str, str] = {}
-        self._ledger = ledger or LocalLeaseStore(run_id, on_dead_run)
-        self._strangers = ForeignProcesses(machine)
+        self._store = store or LocalLeaseStore(run_id, on_dead_run)
+        self._foreign = ForeignProcesses(machine)
         self._mutex = threading.RLock()
 
     def request(self, need: Need, holder: str) -> "Request":
@@ -104,16 +109,22 @@ class Pool:
         usable = len(self._usable(need))
         if usable >= need.least_gpus:
             return None
-        kind = [gpu for gpu in machine.gpus if gpu.hardware == need.hardware]
-        present = Counter(gpu.hardware or gpu.model or "unreadable" for gpu in machine.gpus)
-        listing = ", ".join(f"{count} {name}" for name, count in present.items()) or "no GPU"
-        reasons = [f"needs {need.least_gpus} {need.hardware}, and this machine has {usable if kind else listing}"]
-        reasons += (f"{gpu.id} is out of service: {self._fault(gpu)}" for gpu in self._out_of_service(need))
-        if any(gpu.parent for gpu in kind) and need.least_gpus > 1:
+        return "; ".join(self._why_too_few(need, usable))
+
+    def _why_too_few(self, need: Need, usable: int) -> list[str]:
+        machine = self.machine
+        of_its_kind = [gpu for gpu in machine.gpus if gpu.hardware == need.hardware]
+        has = usable if of_its_kind else _listing(machine.gpus)
+        reasons = [f"needs {need.least_gpus} {need.hardware}, and this machine has {has}"]
+        for gpu in self._out_of_service(need):
+            reasons.append(f"{gpu.id} is out of service: {self._fault(gpu)}")
+        if any(gpu.parent for gpu in of_its_kind) and need.least_gpus > 1:
             reasons.append("MIG instances cannot be combined")
-        if not kind:
+        if not of_its_kind:
             reasons += machine.faults.values()
-        return "; ".join(filter(None, (*reasons, machine.hidden)))
+        if machine.hidden:
+            reasons.append(machine.hidden)
+        return reasons
 
     def is_broken_for(self, need: Need, vendor: Vendor) -> bool:
         """Whether too few GPUs are left because of a fault, which makes a cell `error` and not `unavailable`."""
@@ -146,68 +157,70 @@ class Request:
         self.holder = holder
         self._pool = pool
         self._ticket: int | None = None
-        self._gate: tuple[Claim, Hold] | None = None
+        self._reservation: tuple[Claim, Hold] | None = None
         self._over = False
 
     def poll(self, reserve: bool = True) -> Lease | None:
         """All that it needs, or None. With `reserve`, later requests may not take what would delay this one."""
         with self._pool._mutex:
             if self._over or self._pool.shortfall(self.need):
-                self._drop_gate()
+                self._drop_reservation()
                 return None
             for _ in range(_TRIES_PER_POLL):
-                snapshot = self._pool._ledger.read()
+                snapshot = self._pool._store.read()
                 wish, candidates = self._wish(snapshot)
                 gpus = self._choose(wish, candidates, snapshot)
                 if gpus is None:
                     break
                 lease = replace(wish, gpus=tuple(map(_key, gpus)))
-                if held := self._pool._ledger.take(lease, snapshot):
+                if held := self._pool._store.take(lease, snapshot):
                     self.cancel()
                     return Lease(gpus, wish.share < 1, held)
             if len(wish.gpus) < wish.count:
-                # It waits for strangers, who may stay for days and heed no gate.
-                self._drop_gate()
-            elif reserve or self._gate:
-                self._keep_gate(wish, snapshot)
+                # It waits for foreign processes, which may stay for days and heed no reservation.
+                self._drop_reservation()
+            elif reserve or self._reservation:
+                self._keep_reservation(wish, snapshot)
             return None
 
     def cancel(self) -> None:
         with self._pool._mutex:
             self._over = True
-            self._drop_gate()
+            self._drop_reservation()
 
     def blockers(self) -> str:
         """Who holds, or is ahead in the wait for, what this request needs."""
         with self._pool._mutex:
             if shortfall := self._pool.shortfall(self.need):
                 return shortfall
-            snapshot = self._pool._ledger.read()
+            snapshot = self._pool._store.read()
             wish, candidates = self._wish(snapshot)
             lines = [
-                f"{gpu.id} is in use outside hwmatrix by {', '.join(self._pool._strangers.on(gpu))}"
+                f"{gpu.id} is in use outside hwmatrix by {', '.join(self._pool._foreign.on(gpu))}"
                 for key, gpu in candidates.items()
                 if key not in wish.gpus
             ]
-            for verb, posts in (("holds", snapshot.leases), ("is ahead for", self._gates_ahead(snapshot))):
-                rivals = (post for post in posts if post.claim.competes_with(wish))
-                lines += sorted(f"{post.holder()} {verb} {post.claim}" for post in rivals)
+            for verb, records in (("holds", snapshot.leases), ("is ahead for", self._reservations_ahead(snapshot))):
+                rivals = (record for record in records if record.claim.competes_with(wish))
+                lines += sorted(f"{record.holder()} {verb} {record.claim}" for record in rivals)
         more = [f"and {len(lines) - _BLOCKERS_SHOWN} more"] if len(lines) > _BLOCKERS_SHOWN else []
         return _printable("; ".join(lines[:_BLOCKERS_SHOWN] + more))
 
     def _wish(self, snapshot: Snapshot) -> tuple[Claim, dict[str, Gpu]]:
-        """What it would wait for, and the GPUs that it could use, those that strangers are on too."""
+        """What it would wait for, and the GPUs that it could use, those with foreign processes too."""
         need, pool = self.need, self._pool
         usable = pool._usable(need) if need.least_gpus else []
-        count = len(usable) if need.gpus == "all" and usable and not usable[0].parent else need.least_gpus
+        takes_all = need.gpus == "all" and usable and not usable[0].parent
+        count = len(usable) if takes_all else need.least_gpus
         preferred = [gpu for gpu in usable if gpu.id not in need.avoid]
         candidates = {_key(gpu): gpu for gpu in (preferred if len(preferred) >= count else usable)}
-        leased = {key for post in snapshot.leases for key in post.claim.gpus}
+        leased = {key for record in snapshot.leases for key in record.claim.gpus}
+        obtainable = [key for key, gpu in candidates.items() if key in leased or not pool._foreign.on(gpu)]
         wish = Claim(
             holder=self.holder,
             run=pool.run_id,
             pid=os.getpid(),
-            gpus=tuple(key for key, gpu in candidates.items() if key in leased or not pool._strangers.on(gpu)),
+            gpus=tuple(obtainable),
             count=count,
             share=need.share,
             exclusive=need.exclusive,
@@ -218,8 +231,9 @@ class Request:
 
     def _choose(self, wish: Claim, candidates: dict[str, Gpu], snapshot: Snapshot) -> list[Gpu] | None:
         machine = self._pool.machine
-        leases = [post.claim for post in snapshot.leases]
-        bookings = Bookings(leases, [post.claim for post in self._gates_ahead(snapshot)], machine.cpus, machine.memory)
+        leases = [record.claim for record in snapshot.leases]
+        ahead = [record.claim for record in self._reservations_ahead(snapshot)]
+        bookings = Bookings(leases, ahead, machine.cpus, machine.memory)
         if not bookings.fits(wish):
             return None
         free = [candidates[key] for key in bookings.free_gpus(wish)]
@@ -228,24 +242,33 @@ class Request:
             return closest(preferred, wish.count, machine.distance)
         return (preferred + [gpu for gpu in free if gpu not in preferred])[: wish.count]
 
-    def _gates_ahead(self, snapshot: Snapshot) -> list[Posted]:
-        return [post for post in snapshot.gates if self._ticket is None or post.claim.ticket < self._ticket]
+    def _reservations_ahead(self, snapshot: Snapshot) -> list[Posted]:
+        return [
+            record for record in snapshot.reservations if self._ticket is None or record.claim.ticket < self._ticket
+        ]
 
-    def _keep_gate(self, wish: Claim, snapshot: Snapshot) -> None:
-        # Behind every gate in sight, since another machine's clock may be ahead of this one's.
-        self._ticket = self._ticket or max([time.monotonic_ns(), *(post.claim.ticket + 1 for post in snapshot.gates)])
-        gate = replace(wish, ticket=self._ticket)
-        if self._gate and self._gate[0] == gate:
-            self._gate[1].touch()
+    def _keep_reservation(self, wish: Claim, snapshot: Snapshot) -> None:
+        if self._ticket is None:
+            # Behind every reservation in sight, since another machine's clock may be ahead of this one's.
+            last = max((record.claim.ticket for record in snapshot.reservations), default=0)
+            self._ticket = max(time.monotonic_ns(), last + 1)
+        reservation = replace(wish, ticket=self._ticket)
+        if self._reservation and self._reservation[0] == reservation:
+            self._reservation[1].touch()
             return
-        held = self._pool._ledger.keep_gate(gate)
-        self._drop_gate()
-        self._gate = (gate, held)
+        held = self._pool._store.keep_reservation(reservation)
+        self._drop_reservation()
+        self._reservation = (reservation, held)
 
-    def _drop_gate(self) -> None:
-        if self._gate:
-            self._gate[1].release()
-            self._gate = None
+    def _drop_reservation(self) -> None:
+        if self._reservation:
+            self._reservation[1].release()
+            self._reservation = None
+
+
+def _listing(gpus: Sequence[Gpu]) -> str:
+    counts = Counter(gpu.hardware or gpu.model or "unreadable" for gpu in gpus)
+    return ", ".join(f"{count} {name}" for name, count in counts.items()) or "no GPU"
 
 
 def _key(gpu: Gpu) -> str:

@@ -1,4 +1,4 @@
-"""Every lease and gate on this machine, whichever run or user they belong to."""
+"""Every lease and reservation on this machine, whichever run or user they belong to."""
 
 import pwd
 import time
@@ -11,13 +11,16 @@ import msgspec
 from orchestrator.leases.booking import Claim
 from orchestrator.leases.lockdir import Entry, Held, LockDirectory
 
+# Every release reads these files, so their names stay.
 _LEASE = "lease-"
-_GATE = "gate-"
-#: A gate whose request is no longer polled, as in a run stopped by Ctrl-Z, holds nobody back after this long.
-GATE_LAPSE_SECONDS = 3.0
+_RESERVATION = "gate-"
+#: A reservation that is no longer polled, as in a run stopped by Ctrl-Z, holds nobody back after this long.
+RESERVATION_LAPSE_SECONDS = 3.0
 
 
 class Posted(NamedTuple):
+    """A lease or reservation as others see it."""
+
     claim: Claim
     user: str
 
@@ -26,14 +29,16 @@ class Posted(NamedTuple):
 
 
 class Snapshot(NamedTuple):
+    """What a store held at one moment."""
+
     leases: list[Posted]
-    gates: list[Posted]
+    reservations: list[Posted]
     #: The name of every lease file that was accounted for.
     seen: frozenset[str]
 
 
 class Hold(Protocol):
-    """A lease or gate of ours."""
+    """A lease or reservation of ours."""
 
     @property
     def descriptors(self) -> tuple[int, ...]: ...
@@ -44,16 +49,18 @@ class Hold(Protocol):
 
 
 class LeaseStore(Protocol):
+    """Where runs publish their leases and reservations, and see each other's."""
+
     def read(self) -> Snapshot: ...
 
     def take(self, lease: Claim, basis: Snapshot) -> Hold | None:
         """None if a rival lease may have been taken since `basis`."""
 
-    def keep_gate(self, gate: Claim) -> Hold: ...
+    def keep_reservation(self, reservation: Claim) -> Hold: ...
 
 
 class LocalLeaseStore:
-    """In the lock directory."""
+    """Keeps leases in the lock directory, for the runs of one machine."""
 
     def __init__(self, run_id: str, on_dead_run: Callable[[str], None] | None) -> None:
         self._directory = LockDirectory()
@@ -62,16 +69,18 @@ class LocalLeaseStore:
 
     def read(self) -> Snapshot:
         """Clears up after dead runs on the way, since what they held counts as free from here on."""
-        names = self._directory.names((_LEASE, _GATE))
+        names = self._directory.names((_LEASE, _RESERVATION))
         snapshot = Snapshot([], [], frozenset(names))
         for entry in filter(None, map(self._directory.read, names)):
             claim = _decode(entry)
-            if not entry.alive and not (claim and entry.name.startswith(_LEASE) and self._outlasts_lock(claim)):
+            is_lease = entry.name.startswith(_LEASE)
+            stands = entry.alive or (is_lease and claim is not None and self._outlasts_lock(claim))
+            if not stands:
                 self._directory.discard(entry.name)
-            elif claim and entry.name.startswith(_LEASE):
+            elif claim and is_lease:
                 snapshot.leases.append(Posted(claim, user_name(entry.uid)))
-            elif claim and abs(time.time() - entry.modified) < GATE_LAPSE_SECONDS:
-                snapshot.gates.append(Posted(claim, user_name(entry.uid)))
+            elif claim and abs(time.time() - entry.modified) < RESERVATION_LAPSE_SECONDS:
+                snapshot.reservations.append(Posted(claim, user_name(entry.uid)))
         return snapshot
 
     def take(self, lease: Claim, basis: Snapshot) -> Held | None:
@@ -82,8 +91,8 @@ class LocalLeaseStore:
         held.release()
         return None
 
-    def keep_gate(self, gate: Claim) -> Held:
-        return self._directory.publish(_GATE, msgspec.json.encode(gate))
+    def keep_reservation(self, reservation: Claim) -> Held:
+        return self._directory.publish(_RESERVATION, msgspec.json.encode(reservation))
 
     def _outlasts_lock(self, lease: Claim) -> bool:
         """Whether a lease that lost its lock still counts: it does until its run is dead and has been cleared up."""

@@ -18,8 +18,8 @@ ONE = Need("a100", 1)
 
 
 @pytest.fixture(autouse=True)
-def gates_outlast_a_slow_machine(monkeypatch):
-    monkeypatch.setattr(store, "GATE_LAPSE_SECONDS", 3600)
+def reservations_outlast_a_slow_machine(monkeypatch):
+    monkeypatch.setattr(store, "RESERVATION_LAPSE_SECONDS", 3600)
 
 
 def pool(a100=2, t4=0):
@@ -158,11 +158,11 @@ def test_a_request_that_is_not_waiting_holds_nobody_back(how):
         pair.cancel()
         assert pair.poll() is None
     elif how == "no longer polled":
-        (gate,) = lock_dir().glob("gate-*")
-        os.utime(gate, (0, 0))
+        (reservation,) = lock_dir().glob("gate-*")
+        os.utime(reservation, (0, 0))
         assert pair.poll() is None
         assert take(pool(), ONE) is None
-        os.utime(gate, (0, 0))
+        os.utime(reservation, (0, 0))
     assert take(pool(), ONE)
 
 

@@ -37,9 +37,9 @@ def person(base_image, monkeypatch):
             run, engine = uuid.uuid4().hex, stack.enter_context(closing(Engine()))
             stack.enter_context(hold_run(run))
             containers = Containers(engine, SimpleNamespace(run_id=run, stop=threading.Event()))
-            book = stack.enter_context(closing(lease_store.EngineLedger(engine, containers, run, remote=remote)))
-            pool = Pool(Machine(gpus=GPUS, cpus=None, memory=None), run, ledger=book)
-            return SimpleNamespace(ask=pool.request, ledger=book, containers=containers, engine=engine)
+            store = stack.enter_context(closing(lease_store.EngineLeaseStore(engine, containers, run, remote=remote)))
+            pool = Pool(Machine(gpus=GPUS, cpus=None, memory=None), run, store=store)
+            return SimpleNamespace(ask=pool.request, store=store, containers=containers, engine=engine)
 
         yield new
     with closing(Engine()) as engine:
@@ -69,7 +69,7 @@ def test_shares_whole_gpus_and_the_whole_machine(person, remote):
     machine.release()
 
 
-def test_a_gate_stays_ahead_of_a_machine_whose_clock_is_behind(person, monkeypatch):
+def test_a_reservation_stays_ahead_of_a_machine_whose_clock_is_behind(person, monkeypatch):
     held = person().ask(BOTH, "held").poll()
     early, late = person().ask(BOTH, "early"), person().ask(BOTH, "late")
     assert early.poll() is None
@@ -83,7 +83,7 @@ def test_a_gate_stays_ahead_of_a_machine_whose_clock_is_behind(person, monkeypat
 def test_no_gpu_is_ever_overbooked_in_a_scramble(person):
     load, peaks, lock = dict.fromkeys(GPUS, 0), [], threading.Lock()
 
-    def book(lease, share):
+    def store(lease, share):
         with lock:
             for gpu in lease.gpus:
                 load[gpu] += share
@@ -92,9 +92,9 @@ def test_no_gpu_is_ever_overbooked_in_a_scramble(person):
     def work(who):
         for need in (BOTH, HALF, ONE) * 2:
             lease = wait_for(who.ask(need, "cell").poll)
-            book(lease, need.share)
+            store(lease, need.share)
             time.sleep(0.03)
-            book(lease, -need.share)
+            store(lease, -need.share)
             lease.release()
 
     with ThreadPoolExecutor(4) as threads:
@@ -103,7 +103,7 @@ def test_no_gpu_is_ever_overbooked_in_a_scramble(person):
 
 
 def test_a_silent_run_keeps_its_gpus_only_while_its_container_runs(person, base_image, monkeypatch):
-    monkeypatch.setattr(lease_store, "PULSE_SECONDS", 3600)
+    monkeypatch.setattr(lease_store, "HEARTBEAT_SECONDS", 3600)
     monkeypatch.setattr(lease_store, "SILENCE_SECONDS", 0.2)
     asleep, waiting = person(), person().ask(BOTH, "waiting")
     leases = [asleep.ask(ONE, name).poll() for name in ("running", "unstarted")]
@@ -117,30 +117,30 @@ def test_a_silent_run_keeps_its_gpus_only_while_its_container_runs(person, base_
         assert waiting.poll() is None
         assert "unstarted" not in waiting.blockers()
         assert not asleep.engine.api.containers(all=True, filters={"name": unstarted.name})
-        asleep.ledger.confirm("running")
+        asleep.store.confirm("running")
         with pytest.raises(BackendError, match="lapsed"):
-            asleep.ledger.confirm("unstarted")
+            asleep.store.confirm("unstarted")
         asleep.engine.api.kill(running.name)
         assert wait_for(waiting.poll).gpus == GPUS
     for lease in leases:
         lease.release()
 
 
-def test_a_run_with_a_pulse_keeps_its_gpus(person, monkeypatch):
-    monkeypatch.setattr(lease_store, "PULSE_SECONDS", 0.05)
+def test_a_run_with_a_heartbeat_keeps_its_gpus(person, monkeypatch):
+    monkeypatch.setattr(lease_store, "HEARTBEAT_SECONDS", 0.05)
     holder, waiting = person(), person().ask(BOTH, "waiting")
     assert holder.ask(BOTH, "holder").poll()
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(lease_store, "time", SimpleNamespace(monotonic=lambda: clock.now))
 
-    def pulses():
+    def heartbeats():
         listed = holder.engine.api.volumes(filters={"label": lease_store.LABEL})["Volumes"]
         return {volume["Name"] for volume in listed if "pulse" in volume["Name"]}
 
     for _ in range(3):
         assert waiting.poll(reserve=False) is None
-        seen = pulses()
-        wait_for(lambda seen=seen: pulses() - seen)
+        seen = heartbeats()
+        wait_for(lambda seen=seen: heartbeats() - seen)
         clock.now += 2 * lease_store.SILENCE_SECONDS
 
 
@@ -157,7 +157,7 @@ def test_a_lease_outlasts_a_container_that_could_not_be_removed(person, project,
         lease.release()
         assert waiting.poll() is None
         faults.clear()
-        unlucky.ledger.close()
+        unlucky.store.close()
         assert not unlucky.engine.api.containers(all=True, filters={"name": container.name})
     assert waiting.poll()
 
@@ -170,6 +170,6 @@ def test_no_cell_starts_on_a_lease_that_the_engine_did_not_take(person, project,
             unlucky = person()
             lease = unlucky.ask(ONE, "cell").poll()
         with pytest.raises(BackendError, match="cannot post a lease"):
-            unlucky.ledger.confirm("cell")
+            unlucky.store.confirm("cell")
         lease.release()
-        unlucky.ledger.close()
+        unlucky.store.close()

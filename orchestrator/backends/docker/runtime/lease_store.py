@@ -1,8 +1,8 @@
 """Leases kept on the engine, for runs that share its machine but no lock directory.
 
-A lease or gate is an empty volume with its claim as a label. A run shows that it lives by replacing one more volume,
-its pulse, every few seconds. Whoever watches a pulse stand still times that by their own clock, so no two clocks
-are ever compared.
+A lease or reservation is an empty volume with its claim as a label. A run shows that it lives by replacing one more
+volume, its heartbeat, every few seconds. Whoever watches a heartbeat stand still times that by their own clock, so no
+two clocks are ever compared.
 """
 
 import math
@@ -26,16 +26,20 @@ from orchestrator.leases.lockdir import lock_dir_id, run_is_alive
 from orchestrator.leases.store import Hold, LocalLeaseStore, Posted, Snapshot, user_name
 
 LABEL = "hwmatrix.post"
-PULSE_SECONDS = 5.0
+HEARTBEAT_SECONDS = 5.0
 SILENCE_SECONDS = 30.0
 #: Waiting cells poll far more often than the engine should be asked.
 FRESH_SECONDS = 0.5
 
+#: Every release reads these words, in labels and in the volumes' names.
 Kind = Literal["lease", "gate", "pulse"]
+_LEASE: Kind = "lease"
+_RESERVATION: Kind = "gate"
+_HEARTBEAT: Kind = "pulse"
 
 
 class LeaseRecord(msgspec.Struct, frozen=True):
-    """Other versions read it as JSON."""
+    """The label of one volume. Other versions read it as JSON."""
 
     kind: Kind
     claim: Claim
@@ -61,7 +65,7 @@ class _Hold:
 
 
 class EngineLeaseStore:
-    """Runs on the engine's own machine settle with each other in their lock directory, and with remote ones here."""
+    """Keeps leases on the engine. Runs on its own machine settle with each other in their lock directory too."""
 
     def __init__(self, engine: Engine, containers: Containers, run_id: str, *, remote: bool) -> None:
         self._engine = engine
@@ -76,10 +80,10 @@ class EngineLeaseStore:
         self._unheard: dict[str, BackendError] = {}
         self._others: dict[str, LeaseRecord] = {}
         self._listed = -math.inf
-        #: By run: the names of its posts, and since when they have been just those.
+        #: By run: the names of its records, and since when they have been just those.
         self._watched: dict[str, tuple[frozenset[str], float]] = {}
         self._abandoned: set[str] = set()
-        self._pulse: threading.Thread | None = None
+        self._heartbeat: threading.Thread | None = None
         self._closed = threading.Event()
 
     def read(self) -> Snapshot:
@@ -87,19 +91,25 @@ class EngineLeaseStore:
             with suppress(BackendError):  # `confirm` stops a cell whose lease the engine never heard of.
                 self._refresh()
         snapshot = self._local.read() if self._local else Snapshot([], [], frozenset())
-        posts = self._others | ({} if self._local else self._own)
-        for name, post in posts.items():
-            if post.kind != "pulse":
-                user = post.user + (", silent but its container runs" if name in self._abandoned else "")
-                (snapshot.leases if post.kind == "lease" else snapshot.gates).append(Posted(post.claim, user))
-        return snapshot._replace(seen=snapshot.seen.union(posts))
+        records = dict(self._others)
+        if not self._local:
+            records |= self._own
+        for name, record in records.items():
+            user = record.user
+            if name in self._abandoned:
+                user += ", silent but its container runs"
+            if record.kind == _LEASE:
+                snapshot.leases.append(Posted(record.claim, user))
+            elif record.kind == _RESERVATION:
+                snapshot.reservations.append(Posted(record.claim, user))
+        return snapshot._replace(seen=snapshot.seen.union(records))
 
     def take(self, lease: Claim, basis: Snapshot) -> Hold | None:
         """Publishes and then looks, as in the lock directory."""
         local = self._local.take(lease, basis) if self._local else None
         if self._local and not local:
             return None
-        name = self._new("lease", lease)
+        name = self._new(_LEASE, lease)
         hold = _Hold(lambda: self._take_down(name), local)
         try:
             self._publish(name)
@@ -108,25 +118,26 @@ class EngineLeaseStore:
             # The cell goes ahead as far as `confirm`, so that the engine's trouble is retried and reported as usual.
             self._unheard[name] = trouble
             return hold
-        news = (post for name, post in self._others.items() if name not in basis.seen and post.kind == "lease")
-        if any(post.claim.competes_with(lease) for post in news):
-            hold.release()
-            return None
+        for other, record in self._others.items():
+            is_new_lease = other not in basis.seen and record.kind == _LEASE
+            if is_new_lease and record.claim.competes_with(lease):
+                hold.release()
+                return None
         return hold
 
-    def keep_gate(self, gate: Claim) -> Hold:
-        local = self._local.keep_gate(gate) if self._local else None
-        name = self._new("gate", gate)
+    def keep_reservation(self, reservation: Claim) -> Hold:
+        local = self._local.keep_reservation(reservation) if self._local else None
+        name = self._new(_RESERVATION, reservation)
         with suppress(BackendError):  # It only makes the wait fair.
             self._publish(name)
         return _Hold(lambda: self._take_down(name), local)
 
     def confirm(self, holder: str) -> None:
-        """Between making a cell's container and starting it, since a run that was asleep may have lost its leases."""
+        """Checks, just before a cell starts, that its lease stands: a run that was asleep may have lost it."""
         if self._remote:
             self._containers.remove_leftovers()
-        for name, post in self._own.copy().items():
-            if post.kind == "lease" and post.claim.holder == holder:
+        for name, record in self._own.copy().items():
+            if record.kind == _LEASE and record.claim.holder == holder:
                 if name in self._unheard:
                     raise self._unheard[name]
                 found = self._engine.find("check a lease", partial(self._engine.api.inspect_volume, name))
@@ -135,8 +146,8 @@ class EngineLeaseStore:
 
     def close(self) -> None:
         self._closed.set()
-        if self._pulse:
-            self._pulse.join()
+        if self._heartbeat:
+            self._heartbeat.join()
         self._take_down(*self._own)
 
     def _new(self, kind: Kind, claim: Claim) -> str:
@@ -144,9 +155,9 @@ class EngineLeaseStore:
         self._own[name] = LeaseRecord(
             kind, claim, f"{user_name(os.getuid())}@{socket.gethostname()}", lock_dir_id(), self._remote
         )
-        if self._pulse is None:
-            self._pulse = threading.Thread(target=self._beat, daemon=True)
-            self._pulse.start()
+        if self._heartbeat is None:
+            self._heartbeat = threading.Thread(target=self._beat, daemon=True)
+            self._heartbeat.start()
         return name
 
     def _publish(self, name: str) -> None:
@@ -173,9 +184,10 @@ class EngineLeaseStore:
 
     def _beat(self) -> None:
         last: list[str] = []
-        while not self._closed.wait(PULSE_SECONDS):
-            before, is_needed = last, bool(self._own.keys() - last)
-            last = [self._new("pulse", Claim(holder="", run=self._run))] if is_needed else []
+        while not self._closed.wait(HEARTBEAT_SECONDS):
+            before, last = last, []
+            if self._own.keys() - before:
+                last.append(self._new(_HEARTBEAT, Claim(holder="", run=self._run)))
             with suppress(BackendError):
                 for name in last:
                     self._publish(name)
@@ -183,44 +195,49 @@ class EngineLeaseStore:
 
     def _list(self) -> dict[str, LeaseRecord]:
         listed = self._engine.call("list leases", lambda: self._engine.api.volumes(filters={"label": LABEL}))
-        posts = {}
+        records = {}
         for volume in listed["Volumes"] or ():
             with suppress(msgspec.DecodeError):
-                posts[volume["Name"]] = msgspec.json.decode((volume["Labels"] or {}).get(LABEL, ""), type=LeaseRecord)
-        return posts
+                records[volume["Name"]] = msgspec.json.decode((volume["Labels"] or {}).get(LABEL, ""), type=LeaseRecord)
+        return records
 
     def _refresh(self) -> None:
         by_run: dict[str, dict[str, LeaseRecord]] = {}
         try:
-            for name, post in self._list().items():
-                if post.claim.run != self._run:
-                    by_run.setdefault(post.claim.run, {})[name] = post
+            for name, record in self._list().items():
+                if record.claim.run != self._run:
+                    by_run.setdefault(record.claim.run, {})[name] = record
         except BackendError:
-            self._watched = {}  # Nobody could have shown a pulse meanwhile.
+            self._watched = {}  # Nobody could have shown a heartbeat meanwhile.
             raise
         finally:
             self._listed = time.monotonic()
         self._watched = {run: self._watched[run] for run in by_run if run in self._watched}
         self._abandoned = set()
-        self._others = {name: posts[name] for run, posts in by_run.items() for name in self._standing(run, posts)}
+        others = {}
+        for run, records in by_run.items():
+            for name in self._standing(run, records):
+                others[name] = records[name]
+        self._others = others
 
-    def _standing(self, run: str, posts: dict[str, LeaseRecord]) -> Iterable[str]:
-        """Those of a run's posts that this run must heed. Clears away what the run has left, if it is gone."""
-        any_post = next(iter(posts.values()))
-        if any_post.locks == lock_dir_id() and not run_is_alive(run):
+    def _standing(self, run: str, records: dict[str, LeaseRecord]) -> Iterable[str]:
+        """Those of a run's records that this run must heed. Clears away what the run has left, if it is gone."""
+        any_record = next(iter(records.values()))
+        if any_record.locks == lock_dir_id() and not run_is_alive(run):
             self._containers.remove_orphans()
             kept = set()
-        elif not (self._remote or any_post.remote):
+        elif not (self._remote or any_record.remote):
             return ()
-        elif self._is_silent(run, frozenset(posts)):
+        elif self._is_silent(run, frozenset(records)):
             # Its owner may be asleep, and not dead, so a cell that still runs is left to finish.
             running = self._containers.cells_running(run)
-            kept = {name for name, post in posts.items() if post.kind == "lease" and post.claim.holder in running}
+            leases = {name: record.claim for name, record in records.items() if record.kind == _LEASE}
+            kept = {name for name, claim in leases.items() if claim.holder in running}
             self._watched[run] = (frozenset(kept), self._watched[run][1])
             self._abandoned |= kept
         else:
-            return posts
-        for name in posts.keys() - kept:
+            return records
+        for name in records.keys() - kept:
             self._remove(name)
         return kept
 
