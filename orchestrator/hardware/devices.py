@@ -80,6 +80,10 @@ def process_devices(vendor: Vendor, gpus: Sequence[Gpu]) -> dict[str, str | None
     }
     if gpus and vendor == "nvidia":
         env["CUDA_VISIBLE_DEVICES"] = env["NVIDIA_VISIBLE_DEVICES"] = ",".join(gpu.id for gpu in gpus)
+        # Some programs, such as vLLM, take this variable for a list of numbers.
+        if all(gpu.cuda_knows_index for gpu in gpus):
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(str(gpu.index) for gpu in gpus)
+            env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     elif gpus and vendor == "amd":
         # HIP reads CUDA's variable too, and would apply it to what ROCR_VISIBLE_DEVICES leaves.
         env["CUDA_VISIBLE_DEVICES"] = None

@@ -45,6 +45,10 @@ class Gpu(Struct, frozen=True, kw_only=True):
     kfd: str = "/dev/kfd"
     #: The number by which CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES names it. MIG instances have their board's.
     index: int | None = None
+    #: Whether CUDA, counting in PCI order, is sure to know it by `index`.
+    cuda_knows_index: bool = False
+    #: Whether only one process at a time can compute on it, so that cells cannot share it.
+    single_process: bool = False
     #: The board's id, if this is a MIG instance.
     parent: str | None = None
     #: What the driver says of the architecture: a compute capability, or a gfx target.

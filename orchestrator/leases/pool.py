@@ -222,7 +222,7 @@ class Request:
             pid=os.getpid(),
             gpus=tuple(obtainable),
             count=count,
-            share=need.share,
+            share=1 if any(gpu.single_process for gpu in candidates.values()) else need.share,
             exclusive=need.exclusive,
             cpus=need.cpus or 0,
             memory=need.memory or 0,

@@ -5,6 +5,7 @@ from support.fake_gpus import FakeNvml, FakeSystem, write_files
 
 from orchestrator.errors import InputError
 from orchestrator.hardware.catalog import load_catalog
+from orchestrator.hardware.devices import process_devices
 from orchestrator.hardware.discovery import find as discovery
 from orchestrator.hardware.discovery import foreign_processes
 from orchestrator.hardware.model import Gpu
@@ -80,6 +81,36 @@ def test_a_broken_driver_is_a_fault_of_its_vendor_alone(nvml, system, find, answ
     assert remedy in Pool(machine).shortfall(Need("a100", 1))
     assert Pool(machine).is_broken_for(Need("a100", 1), "nvidia")
     assert not Pool(machine).is_broken_for(Need("mi210", 1), "amd")
+
+
+@pytest.mark.parametrize(
+    ("first", "mps", "visible"),
+    [
+        ({"pci": "0:07:0"}, False, "1"),
+        ({"pci": "0:07:0"}, True, "GPU-1aa"),
+        ({"pci": "1:07:0"}, False, "GPU-1aa"),
+        ({}, False, "GPU-1aa"),
+        ({"pci": "0:07:0", "handle": "!15"}, False, "GPU-1aa"),
+        ({"pci": "0:07:0", "handle": "!4"}, False, "GPU-1aa"),
+        ({"pci": "0:07:0", "mig": 1}, False, "GPU-1aa"),
+    ],
+)
+def test_a_process_gets_a_number_only_where_cuda_is_sure_to_count_alike(nvml, system, find, first, mps, visible):
+    nvml.add(**first)
+    nvml.add(pci="0:0f:0")
+    write_files(system.root, {"tmp/nvidia-mps/control": ""} if mps else {})
+    env = process_devices("nvidia", find().gpus[-1:])
+    assert env["CUDA_VISIBLE_DEVICES"] == visible
+    assert env.get("CUDA_DEVICE_ORDER") == ("PCI_BUS_ID" if visible == "1" else None)
+
+
+@pytest.mark.parametrize(("mode", "mps", "shared"), [(0, False, True), (3, False, False), (3, True, True)])
+def test_a_gpu_that_takes_one_process_is_not_shared(nvml, find, tmp_path, mode, mps, shared):
+    nvml.add(compute_mode=mode)
+    write_files(tmp_path, {"pipes/control": ""} if mps else {})
+    machine = find(CUDA_MPS_PIPE_DIRECTORY=str(tmp_path / "pipes"))
+    first = take(machine, "a100", 0.25)
+    assert (first.shared, take(machine, "a100", 0.25) is not None) == (shared, shared)
 
 
 def test_a_hung_driver_is_a_fault(nvml, find, monkeypatch):

@@ -49,6 +49,7 @@ int nvmlDeviceGetVbiosVersion(device d, char *out, unsigned size) { return text(
 int nvmlDeviceGetMemoryInfo(device d, u64 *total) { SCAN(d, "memory", "%llu", total); }
 int nvmlDeviceGetCudaComputeCapability(device d, int *major, int *minor) { SCAN(d, "cc", "%d.%d", major, minor); }
 int nvmlDeviceGetCpuAffinity(device d, unsigned words, u64 *masks) { SCAN(d, "affinity", "%llu", masks); }
+int nvmlDeviceGetPciInfo_v3(device d, unsigned *fields) { SCAN(d, "pci", "%x:%x:%x", fields + 4, fields + 5, fields + 6); }
 int nvmlDeviceGetComputeMode(device d, unsigned *mode) { SCAN(d, "compute_mode", "%u", mode); }
 int nvmlDeviceGetMigMode(device d, unsigned *now, unsigned *pending) { SCAN(d, "mig", "%u", now); }
 int nvmlDeviceGetMaxMigDeviceCount(device d, unsigned *count) { *count = 7; return 0; }

@@ -39,22 +39,20 @@ def find_gpus(
     elif remote:
         machine = Machine(cpus=None, memory=None, hidden=_NO_INVENTORY)
     else:
-        machine = _discover(catalog, system) if ask_drivers else Machine()
+        machine = _discover(catalog, system, environ) if ask_drivers else Machine()
     return machine if remote else narrow(machine, environ)
 
 
-def _discover(catalog: Mapping[str, Hardware], system: Path) -> Machine:
+def _discover(catalog: Mapping[str, Hardware], system: Path, environ: Mapping[str, str]) -> Machine:
     from orchestrator.hardware.discovery.nvidia import find_nvidia
 
-    parts = [
-        _ask_driver("nvidia", partial(find_nvidia, catalog, system)),
-        _ask_driver("amd", partial(find_amd, catalog, system)),
-    ]
+    nvidia = _ask_driver("nvidia", partial(find_nvidia, catalog, system, environ))
+    amd = _ask_driver("amd", partial(find_amd, catalog, system))
     return Machine(
-        gpus=tuple(gpu for part in parts for gpu in part.gpus),
-        faults={vendor: fault for part in parts for vendor, fault in part.faults.items()},
-        distances={pair: distance for part in parts for pair, distance in part.distances.items()},
-        watchers={id: watcher for part in parts for id, watcher in part.watchers.items()},
+        gpus=nvidia.gpus + amd.gpus,
+        faults=nvidia.faults | amd.faults,
+        distances=nvidia.distances | amd.distances,
+        watchers=nvidia.watchers | amd.watchers,
     )
 
 

@@ -26,8 +26,8 @@ _REMEDIES = {
 }
 
 
-def find_nvidia(catalog: Mapping[str, Hardware], system: Path) -> Machine:
-    """NVML is left open, for the watchers."""
+def find_nvidia(catalog: Mapping[str, Hardware], system: Path, environ: Mapping[str, str]) -> Machine:
+    """Lists NVIDIA's GPUs. NVML is left open, for the watchers."""
     try:
         nvml.nvmlInit()
         driver = nvml.nvmlSystemGetDriverVersion()
@@ -45,17 +45,43 @@ def find_nvidia(catalog: Mapping[str, Hardware], system: Path) -> Machine:
     for index, handle in enumerate(_handles(count)):
         unread = Gpu(id=f"nvidia-{index}", hardware=None, vendor="nvidia", driver=driver, index=index)
         found += _examine(unread, handle, catalog)
-    healthy = {gpu.id: handle for gpu, handle in found if not gpu.fault}
-    boards = [gpu.id for gpu, _ in found if gpu.id in healthy and not gpu.parent]
+    if _mps_is_running(system, environ):
+        # Its server is the one process, for any number of cells; and it may number the GPUs anew.
+        found = [(replace(gpu, single_process=False), handle) for gpu, handle in found]
+    elif len(found) == count and _counted_as_by_cuda(found):
+        found = [(replace(gpu, cuda_knows_index=True), handle) for gpu, handle in found]
+    healthy = [(gpu, handle) for gpu, handle in found if not gpu.fault]
     return Machine(
         gpus=tuple(gpu for gpu, _ in found),
-        distances={
-            frozenset((first, second)): distance
-            for first, second in itertools.combinations(boards, 2)
-            if (distance := _distance(healthy[first], healthy[second])) is not None
-        },
-        watchers={id: partial(_processes, handle) for id, handle in healthy.items()},
+        distances=_distances({gpu.id: handle for gpu, handle in healthy if not gpu.parent}),
+        watchers={gpu.id: partial(_processes, handle) for gpu, handle in healthy},
     )
+
+
+def _mps_is_running(system: Path, environ: Mapping[str, str]) -> bool:
+    pipes = environ.get("CUDA_MPS_PIPE_DIRECTORY") or system / "tmp/nvidia-mps"
+    return os.path.exists(Path(pipes, "control"))
+
+
+def _counted_as_by_cuda(found: list[tuple[Gpu, Any]]) -> bool:
+    """Whether NVML's numbers are CUDA's in PCI order. CUDA may skip a broken GPU, and counts otherwise under MIG."""
+    if any(gpu.fault or gpu.parent for gpu, _ in found):
+        return False
+    try:
+        slots = [nvml.nvmlDeviceGetPciInfo(handle) for _, handle in found]
+    except nvml.NVMLError:
+        return False
+    addresses = [(slot.domain, slot.bus, slot.device) for slot in slots]
+    return addresses == sorted(set(addresses))
+
+
+def _distances(boards: Mapping[str, Any]) -> dict[frozenset[str], int]:
+    distances = {}
+    for first, second in itertools.combinations(boards, 2):
+        distance = _distance(boards[first], boards[second])
+        if distance is not None:
+            distances[frozenset((first, second))] = distance
+    return distances
 
 
 def _handles(count: int) -> Iterator[Any]:
@@ -82,7 +108,8 @@ def _examine(gpu: Gpu, handle: Any, catalog: Mapping[str, Hardware]) -> list[tup
             cpus=_nearest_cpus(handle),
             fault=_fault(handle),
         )
-        if (_optional(nvml.nvmlDeviceGetMigMode, handle) or [None])[0] != nvml.NVML_DEVICE_MIG_ENABLE:
+        mig_modes = _optional(nvml.nvmlDeviceGetMigMode, handle)
+        if not mig_modes or mig_modes[0] != nvml.NVML_DEVICE_MIG_ENABLE:
             return [(_with_compute_mode(gpu, handle), handle)]
         board = replace(gpu, parent=gpu.id)
         if instances := list(_mig_instances(handle)):
@@ -126,18 +153,27 @@ def _fault(handle: Any) -> str | None:
 
 
 def _with_compute_mode(gpu: Gpu, handle: Any) -> Gpu:
-    """Under MIG, NVML takes this question only of an instance."""
-    if gpu.fault or _optional(nvml.nvmlDeviceGetComputeMode, handle) != nvml.NVML_COMPUTEMODE_PROHIBITED:
-        return gpu
-    return replace(gpu, fault="its compute mode is PROHIBITED; run 'sudo nvidia-smi --compute-mode=DEFAULT'")
+    """Adds what the compute mode forbids. Under MIG, NVML takes this question only of an instance."""
+    mode = None if gpu.fault else _optional(nvml.nvmlDeviceGetComputeMode, handle)
+    if mode == nvml.NVML_COMPUTEMODE_PROHIBITED:
+        return replace(gpu, fault="its compute mode is PROHIBITED; run 'sudo nvidia-smi --compute-mode=DEFAULT'")
+    return replace(gpu, single_process=mode == nvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS)
 
 
 def _nearest_cpus(handle: Any) -> str | None:
+    """As a cpuset, such as "0-15,32-47"."""
     words = math.ceil(os.sysconf("SC_NPROCESSORS_CONF") / 64)
     masks = _optional(nvml.nvmlDeviceGetCpuAffinity, handle, words) or ()
-    cpus = [64 * word + bit for word, mask in enumerate(masks) for bit in range(64) if mask >> bit & 1]
-    spans = [[cpu for _, cpu in span] for _, span in itertools.groupby(enumerate(cpus), lambda pair: pair[1] - pair[0])]
-    return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans) or None
+    spans: list[list[int]] = []
+    for cpu in range(64 * len(masks)):
+        word, bit = divmod(cpu, 64)
+        if not masks[word] >> bit & 1:
+            continue
+        if spans and spans[-1][1] == cpu - 1:
+            spans[-1][1] = cpu
+        else:
+            spans.append([cpu, cpu])
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in spans) or None
 
 
 def _distance(first: Any, second: Any) -> int | None:
