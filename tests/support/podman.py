@@ -7,6 +7,7 @@ It keeps everything in one folder and uses no bridge, so it can run beside a Doc
 
 import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -29,7 +30,7 @@ _CONTAINERS_CONF = """
 [containers]
 netns = "host"
 init_path = "{init}"
-default_ulimits = []
+default_ulimits = ["nofile={files}:{files}", "nproc={processes}:{processes}"]
 log_driver = "k8s-file"
 
 [network]
@@ -67,7 +68,6 @@ class Podman:
             "HOME": str(folder),
             "CONTAINERS_CONF": str(folder / "containers.conf"),
             "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),
-            "CONTAINERS_REGISTRIES_CONF": str(folder / "registries.conf"),
         }
 
     def configure(self):
@@ -75,9 +75,11 @@ class Podman:
         for name in ("cdi", "networks", ".config/containers"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         init = needs.program("catatonit", "docker-init")
-        (folder / "containers.conf").write_text(_CONTAINERS_CONF.format(folder=folder, init=init))
+        files, processes = (resource.getrlimit(limit)[1] for limit in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC))
+        settings = _CONTAINERS_CONF.format(folder=folder, init=init, files=files, processes=processes)
+        (folder / "containers.conf").write_text(settings)
         (folder / "storage.conf").write_text(_STORAGE_CONF.format(folder=folder, driver=_storage_driver(folder)))
-        (folder / "registries.conf").write_text(_REGISTRIES_CONF)
+        (folder / ".config/containers/registries.conf").write_text(_REGISTRIES_CONF)
         (folder / ".config/containers/policy.json").write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
         self.write_cdi()
 

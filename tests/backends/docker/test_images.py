@@ -141,12 +141,12 @@ def test_apt(docker_project, base_image):
 
 
 def test_the_source_is_committed_where_the_engine_will_not_load_it(docker_project, monkeypatch):
-    from orchestrator.backends.docker.engine.connection import Engine
+    from orchestrator.backends.docker.engine.flavours import Flavour
     from orchestrator.cli.main import main
 
     with tiny_image(f"tiny-{uuid.uuid4().hex[:8]}:1") as base:
         docker_project.write("matrix.yaml", f"suites: {{a: {{image: '{base}', run: cat matrix.yaml}}}}")
-        monkeypatch.setattr(Engine, "has_classic_store", lambda engine: False)
+        monkeypatch.setattr(Flavour, "loads_bare_layers", False)
         assert main(["images", "build", "-f", str(docker_project.root)]) == 0
         cell = docker_project.run()["a"]
         assert "source layer" not in docker_project.last.stderr

@@ -15,11 +15,9 @@ from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.backend import DockerBackend
 from orchestrator.backends.docker.building import prune
 from orchestrator.backends.docker.engine.connection import Engine
-from orchestrator.backends.docker.registry.transfers import Transfers
 from orchestrator.backends.job import Environment, Job
 from orchestrator.executors.slurm.client import Client
 from orchestrator.hardware.model import Gpu
-from orchestrator.project import open_project
 
 PODMAN = {"ApiVersion": "1.41", "Components": [{"Name": "Podman Engine", "Version": "5.4.2"}]}
 
@@ -84,23 +82,6 @@ def test_only_an_engine_that_may_is_asked_to_lift_the_lock_limit(played, context
         backend.run(job, lambda output: None, context.root)
     asked = json.loads(played.bodies["/containers/create"])["HostConfig"]
     assert [limit["Name"] for limit in asked.get("Ulimits", ())] == limits
-
-
-def test_podman_is_not_asked_whether_the_base_can_be_pulled(played, context):
-    played.answers["/version"] = PODMAN
-    (context.root / "matrix.yaml").write_text("suites: {a: 'true'}")
-    with closing(DockerBackend(context)) as backend:
-        backend.open(open_project(context.root / "matrix.yaml").select().cells)
-    assert f"/images/{layout.BOOTSTRAP_IMAGE}/json" in played.bodies
-    assert not [path for path in played.bodies if path.startswith("/distribution")]
-
-
-def test_a_call_that_podman_lacks_is_not_an_image_that_the_registry_lacks(played, context):
-    with closing(Engine()) as engine:
-        assert Transfers(engine, context).digest("registry.example.com/a:1") is None
-    played.answers["/version"] = PODMAN
-    with closing(Engine()) as engine, pytest.raises(BackendError, match="Podman cannot ask a registry"):
-        Transfers(engine, context).digest("registry.example.com/a:1")
 
 
 @pytest.mark.parametrize("prefix", ["", "localhost/", "docker.io/library/"])

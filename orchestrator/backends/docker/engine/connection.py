@@ -13,10 +13,12 @@ import tenacity
 from docker.auth import load_config
 from docker.errors import APIError, DockerException, NotFound
 from docker.utils.config import find_config_file
+from requests import Response
 from urllib3.exceptions import HTTPError
 
 from orchestrator.backends.api import BackendError, BackendUnavailable, Cancelled, Log
 from orchestrator.backends.docker.engine.endpoint import find_endpoint
+from orchestrator.backends.docker.engine.flavours import Flavour, detect
 from orchestrator.backends.docker.engine.transport import Transport, first_reason
 from orchestrator.util.threads import abandonable
 
@@ -41,6 +43,17 @@ def troubles(doing: str) -> Iterator[None]:
         raise BackendError(f"lost the Docker engine while trying to {doing}: {error}", cause="engine") from error
     except DockerException as error:
         raise BackendError(f"cannot {doing}: {error}") from error
+
+
+def answer_or_raise(response: Response) -> Response:
+    """Checks the answer to a call that the SDK has no method for, and raises what the SDK would."""
+    if response.ok:
+        return response
+    with response:
+        is_json = response.headers.get("Content-Type", "").startswith("application/json")
+        explanation = response.json().get("message") if is_json else response.text
+    kind = NotFound if response.status_code == 404 else APIError
+    raise kind(response.reason, response, explanation)
 
 
 def may_pass(error: BaseException) -> bool:
@@ -118,14 +131,12 @@ class Engine:
     def info(self) -> dict[str, Any]:
         return self.call("ask the Docker engine about itself", lambda: dict(self.api.info()))
 
-    def has_classic_store(self) -> bool:
-        return "containerd.snapshotter" not in str(self.info.get("DriverStatus")) and not self.is_podman()
-
-    def is_podman(self) -> bool:
-        return "podman" in str(self.version.get("Components")).lower()
+    @cached_property
+    def flavour(self) -> Flavour:
+        return detect(self.version, self.info)
 
     def is_rootless(self) -> bool:
-        return "name=rootless" in (self.info.get("SecurityOptions") or ())
+        return self.flavour.rootless
 
     def call(self, doing: str, action: Callable[[], T]) -> T:
         """Makes a call, again if need be, so it must do no harm when made twice."""

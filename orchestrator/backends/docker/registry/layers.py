@@ -23,11 +23,11 @@ Objection = Callable[[Image], str | None]
 
 _HOST = r"(?:localhost|[\w-]+(?:\.[\w-]+)+|[\w-]+(?=:)|\[[0-9a-fA-F:]+\])(?::\d+)?"
 _ADDRESS = re.compile(rf"{_HOST}(?:/[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*)*", re.ASCII)
-_REFUSED = re.compile(r"unauthorized|denied|no basic auth|forbidden", re.IGNORECASE)
+_REFUSED = re.compile(r"unauthorized|denied|no basic auth|forbidden|authentication required", re.IGNORECASE)
 
 
 def registry_address() -> str:
-    """Empty if none is set."""
+    """HWMATRIX_REGISTRY, checked. Empty if none is set."""
     address = os.environ.get("HWMATRIX_REGISTRY", "").strip().rstrip("/")
     if address and not _ADDRESS.fullmatch(address):
         # Not quoted, since it may hold a password.
@@ -39,6 +39,8 @@ def registry_address() -> str:
 
 
 class Registry:
+    """Finds, pulls and pushes layers by their content names."""
+
     def __init__(self, engine: Engine, context: BuildContext) -> None:
         self.address = registry_address()
         self._engine = engine
@@ -61,7 +63,7 @@ class Registry:
                 self._context.steps.notice(f"cannot pull from {self.address}, so images are built here: {error}")
 
     def reference(self, name: str, origin: str = "") -> str:
-        """Content names say nothing of the processor, nor of which image the base's name stood for."""
+        """A layer's name in the registry. It adds what content names leave out: the processor and the base's image."""
         processor = self._engine.version.get("Arch", "")
         parts = [*name.removeprefix("hwmatrix-").split(":"), "" if processor == "amd64" else processor, origin]
         return f"{self.address}/hwmatrix:{'-'.join(filter(None, parts))}"
@@ -70,14 +72,17 @@ class Registry:
         """Those that the registry has, each with `STAND_IN` if it is tagged as built on that, or else nothing."""
 
         def ask(log: Log) -> dict[str, str]:
-            digests = {name: found for name in names if (found := self._digest(name))}
-            marked = {name for name, found in digests.items() if found == self._digest(name, layout.STAND_IN)}
-            return {name: layout.STAND_IN if name in marked else "" for name in digests}
+            origins = {}
+            for name in names:
+                if held := self._digest(name):
+                    is_stand_in = held == self._digest(name, layout.STAND_IN)
+                    origins[name] = layout.STAND_IN if is_stand_in else ""
+            return origins
 
         return self._step(f"held-{digest(names)}", f"list of the images in {self.address}", retry, ask, quick=True)
 
     def pull(self, name: str, retry: Retry, objection: Objection) -> Image | None:
-        """None, with a notice, if its labels show that it will not do."""
+        """Pulls one layer. None, with a notice, if its labels show that it will not do."""
         reference = self.reference(name)
 
         def pull(log: Log) -> Image | None:
@@ -104,7 +109,7 @@ class Registry:
         )
 
     def push(self, image: Image, retry: Retry) -> bool:
-        """False if it was there already. A second tag tells its origin to later pushes, which so need no pull."""
+        """Pushes one layer; False if it was there. A second tag tells its origin, so that later pushes need no pull."""
         origin = image.labels.get(layout.ORIGIN, "")
 
         def push(log: Log) -> bool:

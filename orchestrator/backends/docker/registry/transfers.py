@@ -10,6 +10,7 @@ from docker.errors import DockerException, NotFound
 from orchestrator.backends.api import BackendError, BuildContext, Log
 from orchestrator.backends.docker.engine.connection import Engine, follow, troubles, unless_stopped
 from orchestrator.backends.docker.images import Image, made_image
+from orchestrator.backends.docker.registry import podman_lookup
 from orchestrator.util.digests import Memo
 
 # The SDK warns of a missing helper before it fails, and the failure is reported.
@@ -17,27 +18,19 @@ warnings.filterwarnings("ignore", "docker-credential-")
 
 
 class Transfers:
+    """Looks up, pulls and pushes single images."""
+
     def __init__(self, engine: Engine, context: BuildContext) -> None:
         self._engine = engine
         self._context = context
         self._logins: Memo[dict[str, str]] = Memo()
 
     def digest(self, reference: str) -> str | None:
-        """None if the registry answers that it has no such image."""
+        """Asks the registry, without pulling. None if it answers that it has no such image."""
+        look_up = podman_lookup.look_up if self._engine.flavour.is_podman else _look_up
         with troubles(f"look up {reference}"):
             login = self._login(reference)
-            try:
-                found = unless_stopped(
-                    self._context.stop, lambda: self._engine.api.inspect_distribution(reference, login)
-                )
-            except NotFound as error:
-                if error.explanation == "Not Found" and self._engine.is_podman():  # The call itself is unknown.
-                    remedy = "use Docker, or unset HWMATRIX_REGISTRY"
-                    raise BackendError(
-                        f"this Podman cannot ask a registry what it holds; {remedy}", cause="host"
-                    ) from error
-                return None
-        return str(found["Descriptor"]["digest"])
+            return unless_stopped(self._context.stop, lambda: look_up(self._engine.api, reference, login))
 
     def pull(self, reference: str, log: Log) -> Image:
         self._stream("pull", reference, log)
@@ -64,6 +57,13 @@ class Transfers:
             self._context.steps.conceal(base64.b64encode(f"{fields.get('username')}:{password}".encode()).decode())
         self._context.steps.conceal(fields.get("identitytoken", ""))
         return login
+
+
+def _look_up(api: Any, reference: str, login: dict[str, str]) -> str | None:
+    try:
+        return str(api.inspect_distribution(reference, login)["Descriptor"]["digest"])
+    except NotFound:
+        return None
 
 
 def _read_login(host: str) -> dict[str, str]:

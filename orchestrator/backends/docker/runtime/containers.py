@@ -15,7 +15,7 @@ from docker.models.containers import _create_container_args  # type: ignore[attr
 from requests import Response
 
 from orchestrator.backends.api import BackendError, BuildContext, Cancelled, Log, MissingMount
-from orchestrator.backends.docker.engine.connection import Engine, retrying, troubles
+from orchestrator.backends.docker.engine.connection import Engine, answer_or_raise, retrying, troubles
 from orchestrator.backends.docker.runtime import streams
 from orchestrator.backends.docker.runtime.arguments import CellMount
 from orchestrator.backends.job import JobExit
@@ -220,7 +220,7 @@ class Container:
 
     def _attach(self) -> Response:
         parameters = {"stream": 1, **_BOTH_STREAMS}
-        return streams.checked(self._engine.api.post(self._url("attach"), params=parameters, stream=True, timeout=None))
+        return answer_or_raise(self._engine.api.post(self._url("attach"), params=parameters, stream=True, timeout=None))
 
     def _start(self) -> None:
         for attempt in retrying(lambda error: isinstance(error, BackendError) and error.cause == "engine"):
@@ -269,7 +269,7 @@ class Container:
 
     def _engine_log(self, **options: int) -> Iterator[streams.Frame]:
         response = self._engine.api.get(self._url("logs"), params=_BOTH_STREAMS | options, stream=True, timeout=None)
-        return streams.frames(streams.checked(response), terminal=self._has_terminal)
+        return streams.frames(answer_or_raise(response), terminal=self._has_terminal)
 
     def _url(self, call: str) -> str:
         api = self._engine.api

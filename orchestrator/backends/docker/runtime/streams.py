@@ -7,7 +7,6 @@ engine's log, once the container has ended. That log is first compared with what
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 
-from docker.errors import APIError
 from requests import Response
 from urllib3.exceptions import ProtocolError
 
@@ -26,14 +25,6 @@ _HEADER_BYTES = 8
 _TAIL_BYTES = 4096
 #: Logs replace bytes that are not UTF-8, and may add a line's end. So places are counted in printable ASCII alone.
 _UNCOUNTED = bytes(byte for byte in range(256) if not 0x20 <= byte < 0x7F)
-
-
-def checked(response: Response) -> Response:
-    if not response.ok:
-        with response:
-            is_json = response.headers.get("Content-Type", "").startswith("application/json")
-            raise APIError(response.reason, response, response.json().get("message") if is_json else response.text)
-    return response
 
 
 def frames(response: Response, *, terminal: bool) -> Iterator[Frame]:

@@ -1,0 +1,71 @@
+"""What Podman does its own way, on a real one. The backend contract covers the rest."""
+
+import json
+import uuid
+from contextlib import closing
+
+import pytest
+from support.project import Project
+from support.registry import PASSWORD, running_registry, tiny_image
+from support.runs import write_matrix
+
+
+@pytest.fixture
+def client(podman):
+    with closing(podman.client()) as made:
+        yield made
+
+
+@pytest.fixture
+def tiny(podman):
+    with tiny_image(f"tiny-{uuid.uuid4().hex[:8]}:1") as name:
+        podman.copy_from_docker(name)
+    return name
+
+
+@pytest.fixture
+def registry(tmp_path_factory):
+    with running_registry(tmp_path_factory.mktemp("registry")) as running:
+        yield running
+
+
+def pushed(project):
+    return [image["pushed"] for image in json.loads(project.hwmatrix("images", "push", "--json").stdout)["images"]]
+
+
+def test_layers_go_through_a_registry_and_prune_finds_the_caches(podman, client, registry, tiny, tmp_path):
+    def machine(name, password=PASSWORD):
+        env = {"DOCKER_HOST": podman.address, "HWMATRIX_HOME": tmp_path / name / "home"}
+        project = Project(tmp_path / name / "clone", registry.env(password) | env)
+        project.write("pins.txt", "absent==1")
+        write_matrix(project, {"a": "cat pins.txt"}, backend="docker", image=tiny, pip="-c pins.txt")
+        return project
+
+    builder, tester = machine("builder"), machine("tester")
+    assert pushed(builder) == [True]
+    assert "hwmatrix-uv-cache" in builder.hwmatrix("images", "prune", "--all").stdout
+    registry.requests.clear()
+    assert pushed(machine("second builder")) == [False]
+    assert not any(request.startswith(("PUT", "POST")) for request in registry.requests)
+
+    assert tester.run()["cpu-a"]["status"] == "passed"
+    assert "local copy of" in tester.last.stderr
+    assert "layer with" not in tester.last.stderr
+    assert not [image.tags for image in client.images.list() if "lookup" in str(image.tags)]
+
+    refused = machine("stranger", "wrong-horse").hwmatrix("images", "push", code=3)
+    assert f"docker login {registry.host}" in refused.stdout + refused.stderr
+
+
+def test_a_dockerfile_is_built(podman_project, tiny):
+    podman_project.write("marker", "from the Dockerfile")
+    podman_project.write("Dockerfile", f"FROM {tiny}\nCOPY marker /marker\nRUN cat /marker > /copied\n")
+    write_matrix(podman_project, {"a": "cat /copied"}, backend="docker", image={"dockerfile": "Dockerfile"})
+    assert "from the Dockerfile" in podman_project.log(podman_project.run()["cpu-a"])
+
+
+def test_with_no_network_a_cell_has_loopback_and_nothing_else(podman_project):
+    serve = "import socket; s = socket.create_server(('localhost', 0)); socket.create_connection(s.getsockname())"
+    suite = {"network": "none", "run": [f'python -c "{serve}"', "test $(ls /sys/class/net) = lo"]}
+    write_matrix(podman_project, {"a": suite}, backend="docker")
+    assert podman_project.run()["cpu-a"]["status"] == "passed"
