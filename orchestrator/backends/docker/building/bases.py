@@ -79,8 +79,7 @@ class Bases:
                 wanted[base.name] = base, cell.settings.retry
         if not wanted or any(find_image(self._engine, name) for name in (layout.BOOTSTRAP_IMAGE, *wanted)):
             return
-        # Podman cannot ask a registry without pulling, so there the pull itself has to tell.
-        if self._engine.is_podman() or any(map(spared, cells)):
+        if any(map(spared, cells)):
             return
         failure = None
         for base, retry in wanted.values():

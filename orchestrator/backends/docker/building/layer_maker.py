@@ -163,7 +163,10 @@ class LayerMaker:
             yield container
 
     def _volume(self, target: str, name: str, kind: str, checkout: str, more: dict[str, str] | None = None) -> Mount:
-        return Mount(target, name, labels={layout.KIND: kind, layout.CHECKOUT: checkout, **(more or {})})
+        labels = {layout.KIND: kind, layout.CHECKOUT: checkout, **(more or {})}
+        # Podman drops the labels of a volume that a mount makes, and `prune` would not know it.
+        self._engine.call("create a volume", lambda: self._engine.api.create_volume(name, labels=labels))
+        return Mount(target, name, labels=labels)
 
     def _commit(self, container: Container, parent: Image, name: str, labels: dict[str, str]) -> None:
         with container.get(f"{layout.KIT}/inventory.json") as archive:
@@ -203,7 +206,7 @@ class LayerMaker:
 
     def _load(self, name: str, parent: Image, config: dict[str, Any], layer: IO[bytes], log: Log) -> bool:
         """Much faster than a commit, which compares whole file systems; but only Docker's classic store takes it."""
-        if not self._engine.has_classic_store():
+        if not self._engine.flavour.loads_bare_layers:
             return False
         with archives.packed(archives.image_members(name, parent.details, config, layer)) as archive:
             try:
