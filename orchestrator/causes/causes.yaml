@@ -354,6 +354,10 @@ rules:
     match: |
       could not select device driver|(?:unknown or invalid runtime name|unknown runtime specified):? nvidia
       unresolvable cdi devices|failed to discover gpu vendor from cdi
+      # A CDI file that names what an upgrade of the driver has removed.
+      (?:error mounting|failed to fulfil mount request|cannot stat|error stat'ing file).{0,120}(?:lib\w*nvidia|libcuda|libnvcuvid|libnvoptix|/nvidia[-/]).{0,500}no such file
+      failed to stat cdi host device|cdi device injection failed|setting up cdi devices|nvidia-(?:cdi-hook|ctk).{0,60}no such file
+      (?:catatonit|docker-init|container-init binary).{0,60}(?:not found|no such file)|could not find "catatonit"
       nvidia-container-(?:runtime|toolkit|cli)\S*.{0,60}(?:not found|no such file)
       nvidia-container-cli\S*: (?:initialization|mount|container|detection|ldcache|device) error
       driver not loaded|driver/library version mismatch|driver_?not_?loaded|lib_?rm_?version_?mismatch

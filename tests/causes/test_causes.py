@@ -85,6 +85,10 @@ START = [
     ("config", engine('failed to create shim task: exec: "pytest": executable file not found in $PATH')),
     ("host", engine('exec: "nvidia-container-runtime-hook": executable file not found in $PATH')),
     ("host", engine('could not select device driver "" with capabilities: [[gpu]]')),
+    ("host", engine("crun: cannot stat `/usr/lib64/libEGL_nvidia.so.535.161.07`: No such file or directory")),
+    ("host", engine('runc: error mounting "/run/nvidia-persistenced/socket" to rootfs: no such file or directory')),
+    ("host", engine('failed to stat CDI host device "/dev/dri/card1": no such file or directory')),
+    ("host", engine('lookup init binary: exec: "catatonit": executable file not found in $PATH')),
     ("incompatible", engine("nvidia-container-cli: requirement error: unsatisfied condition: cuda>=12.6")),
     ("device", engine("nvidia-container-cli: detection error: nvml error: unknown error")),
 ]
