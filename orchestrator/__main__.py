@@ -1,3 +1,3 @@
-from orchestrator.cli.main import main
+from orchestrator.cli.main import script
 
-raise SystemExit(main())
+raise SystemExit(script())

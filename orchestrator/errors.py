@@ -1,8 +1,9 @@
-"""Exit codes, the causes of failures, and the errors that end a command without a traceback."""
+"""Exit codes, the causes of failures, and the exceptions that cross from one folder to another."""
 
 import difflib
 from collections.abc import Iterable
 from enum import IntEnum
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 Cause = Literal[
@@ -23,6 +24,11 @@ Phase = Literal["image", "start", "test"]
 RETRIED_CAUSES: frozenset[Cause] = frozenset({"network", "engine", "contention", "device"})
 #: Causes that another machine may not share. They make a cell `error`, not `failed`.
 MACHINE_CAUSES: frozenset[Cause] = RETRIED_CAUSES | {"host"}
+
+
+def is_excusable(cause: Cause) -> bool:
+    """Whether a verdict may cover it. A verdict is about the code under test, never the machine or the set-up."""
+    return cause not in MACHINE_CAUSES and cause != "config"
 
 
 class Exit(IntEnum):
@@ -72,6 +78,46 @@ class MachineError(HwmatrixError):
     """This machine cannot do what was asked; another might."""
 
     exit_code = Exit.MACHINE
+
+
+class BackendError(Exception):
+    """One try at a pull, a build or a start went wrong. Without a `cause`, it is read from the text and the log."""
+
+    def __init__(self, message: str, *, cause: Cause | None = None, exit_code: int | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.exit_code = exit_code
+
+
+class NotBuilt(Exception):
+    """A step failed for good."""
+
+    def __init__(self, evidence: str, cause: Cause, log: Path | None = None) -> None:
+        super().__init__(evidence)
+        self.cause = cause
+        self.log = log
+
+
+class BackendUnavailable(Exception):
+    """The backend does not work on this machine. The text is one sentence, with the remedy."""
+
+
+class MissingMount(Exception):
+    """The cell is `unavailable`. Where the path is on another machine, only a build or a job can tell."""
+
+
+class Cancelled(Exception):
+    """The run is stopping, and what was under way has been cleared up."""
+
+
+class Refusal(NamedTuple):
+    """Why a cell, or its next attempt, does not get to run."""
+
+    kind: Literal["skipped", "unavailable", "error", "not-built", "cancelled"]
+    reason: str | None = None
+    cause: Cause | None = None
+    #: The log of the build that failed, relative to the run's folder.
+    log: str | None = None
 
 
 def suggestion(word: str, valid: Iterable[str]) -> str:

@@ -1,11 +1,10 @@
 """A matrix file with its catalog and recipes: where every command starts."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from orchestrator import tables
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.hardware.catalog import load_catalog
 from orchestrator.hardware.drivers import driver_problem, is_too_old
@@ -23,20 +22,7 @@ from orchestrator.spec.versions import sort_key
 FILE_NAMES = ("matrix.yaml", "matrix.yml")
 
 
-@contextmanager
-def _without_collecting_garbage() -> Iterator[None]:
-    """Planning makes many objects and keeps them, so the collector would search them again and again for nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class Project:
-    @_without_collecting_garbage()
     def __init__(self, file: Path) -> None:
         """Raises InputError with every mistake in the file."""
         self.file = file
@@ -46,7 +32,7 @@ class Project:
         self.recipes = _recipes(self.root, self.spec, problems)
         self.backends: tuple[str, ...] = tuple(dict.fromkeys(self.spec.backend))
         problems += _missing_parts(self.spec, problems)
-        self.planner = Planner(self.spec, self.catalog, self.recipes, problems)
+        self.planner = Planner(self.spec, self.catalog, self.recipes, problems, tables.docker_option_mistake)
         if self.planner.is_sound:
             problems += lint.mistakes(self.planner)
         self.planner.is_sound = not problems
@@ -80,7 +66,6 @@ class Project:
         newest_needed = max(filter(None, needed), key=sort_key)
         return driver_problem(newest_needed, gpu, self.planner.toolkit_for(cell, gpu.driver))
 
-    @_without_collecting_garbage()
     def select(
         self,
         words: Sequence[str] = (),

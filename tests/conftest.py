@@ -6,6 +6,8 @@ import pytest
 from hypothesis import settings
 from support.project import Project
 
+from orchestrator.machine_settings import machine_settings
+
 pytest_plugins = ["support.engine", "support.podman", "support.releases"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
@@ -17,12 +19,28 @@ _INHERITED = ("HWMATRIX_", "GITHUB_", "SLURM_", "CUDA_VISIBLE_DEVICES", "ROCR_VI
 @pytest.fixture(autouse=True)
 def isolated_machine(monkeypatch, tmp_path_factory):
     """No test sees the developer's settings, caches or locks."""
+    _read_settings_again_after_changes(monkeypatch)
     for name in [name for name in os.environ if name.startswith(_INHERITED)]:
         monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Most tests start the command many times.
     monkeypatch.setenv("HWMATRIX_HOME", str(tmp_path_factory.getbasetemp() / "home"))
     monkeypatch.setenv("HWMATRIX_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    yield
+    machine_settings.cache_clear()
+
+
+def _read_settings_again_after_changes(monkeypatch):
+    """hwmatrix reads the environment once, and tests change it as they go."""
+
+    def forgetting(change):
+        def changed(*arguments, **options):
+            change(*arguments, **options)
+            machine_settings.cache_clear()
+
+        return changed
+
+    monkeypatch.setenv, monkeypatch.delenv = forgetting(monkeypatch.setenv), forgetting(monkeypatch.delenv)
 
 
 @pytest.fixture

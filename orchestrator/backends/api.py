@@ -1,107 +1,136 @@
-"""What a run asks of a backend, and what it lends to one."""
+"""The two halves of a backend: a builder makes environments, and a runtime starts jobs in them."""
 
-import threading
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NamedTuple
 
+from orchestrator import tables
+from orchestrator.backends.checks import Check
 from orchestrator.backends.job import Environment, Job, JobExit
-from orchestrator.errors import Cause
-from orchestrator.plan.cell import Cell, Retry
-
-T = TypeVar("T")
-#: Takes output as it comes, and masks secrets in it.
-Log = Callable[[bytes], None]
-
-
-class BackendError(Exception):
-    """One try at a pull, a build or a start went wrong. Without a `cause`, it is read from the text and the log."""
-
-    def __init__(self, message: str, *, cause: Cause | None = None, exit_code: int | None = None) -> None:
-        super().__init__(message)
-        self.cause = cause
-        self.exit_code = exit_code
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.hardware.model import Gpu
+from orchestrator.leases.store import LeaseStore
+from orchestrator.plan.cell import Cell
+from orchestrator.plan.environment import EnvironmentSpec
 
 
-class NotBuilt(Exception):
-    """A step failed for good."""
+class Builder(ABC):
+    """Makes environments, with no GPU. It is cheap to create, and is called from many threads."""
 
-    def __init__(self, evidence: str, cause: Cause, log: Path | None = None) -> None:
-        super().__init__(evidence)
-        self.cause = cause
-        self.log = log
+    #: Whether it has images to `push`.
+    has_images = False
 
+    @abstractmethod
+    def planned(self, spec: EnvironmentSpec) -> Environment:
+        """The names that `build` would give. It builds nothing, and needs no `open`."""
 
-class BackendUnavailable(Exception):
-    """The backend does not work on this machine. The text is one sentence, with the remedy."""
+    @abstractmethod
+    def build(self, spec: EnvironmentSpec) -> Environment:
+        """Finds or builds the environment, and runs `prepare`. Raises `NotBuilt`."""
 
+    def refusal(self, spec: EnvironmentSpec) -> str | None:
+        """Why it cannot make such an environment, as a sentence. It needs no `open`."""
+        return None
 
-class MissingMount(Exception):
-    """The cell is `unavailable`. Where the path is on another machine, only `provide` or `run` can tell."""
+    def open(self, specs: Sequence[EnvironmentSpec]) -> None:
+        """Raises `BackendUnavailable` if these environments cannot be had on this machine."""
+        return
 
+    def push(self, spec: EnvironmentSpec, *, source: bool) -> dict[str, bool]:
+        """Puts the layers into the registry. By reference, whether each had to be pushed. Raises `NotBuilt`."""
+        return {}
 
-class Cancelled(Exception):
-    """The run is stopping, and what was under way has been cleared up."""
+    def export(self, spec: EnvironmentSpec, environment: Environment, folder: Path) -> list[Path]:
+        """Leaves it where other machines that share `folder` can get it. Gives any more paths that they must see."""
+        return []
 
+    def restore(self, name: str, folder: Path) -> None:
+        """Takes in what `export` left, so that `build` finds the environment of that name."""
+        return
 
-class Steps(Protocol):
-    def once(self, key: str, label: str, retry: Retry, work: Callable[[Log], T], *, quick: bool = False) -> T:
-        """Do `work`, shown as `label`, with a log, trying again after a transient `BackendError`.
+    def prune(self, root: Path | None) -> list[str]:
+        """Removes and names what is superseded for that checkout, or with None all that it ever made."""
+        return []
 
-        All who ask for one `key` in a run share one result, or one `NotBuilt`. Only a few steps go on at once, so
-        `work` must not ask for another; a `quick` one does not wait its turn.
-        """
-
-    def notice(self, text: str) -> None:
-        """Tell the user, once, and record it in the results."""
-
-    def conceal(self, secret: str) -> None:
-        """Mask this text in every log from now on."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class BuildContext:
-    #: The folder of matrix.yaml.
-    root: Path
-    run_id: str
-    steps: Steps
-    #: Once set, calls in progress end their containers or processes within seconds and raise `Cancelled`.
-    stop: threading.Event
-    rebuild: bool = False
-    #: The run's own output, which is never source.
-    out: Path | None = None
+    def close(self) -> None:
+        """Drops what this command's builds have superseded."""
+        return
 
 
-class Backend(Protocol):
-    """Made from a `BuildContext`, cheaply. `provide` and `run` are called from many threads."""
+class Host(NamedTuple):
+    """What a runtime knows of the machine that runs its jobs. None leaves it to discovery, or to the lock folder."""
 
-    name: str
+    cpus: int | None = None
+    memory: int | None = None
+    #: As `uname -m` names it.
+    processor: str | None = None
+    lease_store: LeaseStore | None = None
 
-    @property
-    def remote(self) -> bool:
-        """Whether cells run on another machine, whose GPUs and paths are not this one's."""
 
-    def describe(self, cell: Cell, make_job: Callable[[Environment], Job]) -> str:
-        """One shell line that runs the cell once its environment is built. Needs no `open`, and builds nothing."""
+class Runtime(ABC):
+    """Starts jobs. It is cheap to create, and `run` is called from many threads."""
 
-    def open(self, cells: Sequence[Cell]) -> None:
-        """Raise `BackendUnavailable` unless these cells' environments can be had here; clear what dead runs left."""
-
-    def clear_dead_runs(self) -> None:
-        """End what runs that died have left running."""
-
-    def cannot_honour(self, cell: Cell) -> str | None:
-        """Which of the cell's settings this backend lacks, as a sentence."""
-
-    def provide(self, cell: Cell) -> Environment:
-        """Find or build the environment and run `prepare`, with no GPU. Raises `NotBuilt`."""
-
+    @abstractmethod
     def run(self, job: Job, log: Log, out: Path) -> JobExit:
-        """Run the job in a private copy of the source, and bring $HWMATRIX_OUT back to `out`.
+        """Runs the job in a private copy of the source, and brings $HWMATRIX_OUT back to `out`.
 
         Raises `BackendError` if it did not start, or if its end or its output was not seen.
         """
 
+    @abstractmethod
+    def describe(self, job: Job) -> str:
+        """One shell line that runs the job once its environment is built. It needs no `open`."""
+
+    @property
+    def remote(self) -> bool:
+        """Whether jobs run on another machine, whose GPUs and paths are not this one's."""
+        return False
+
+    def refusal(self, cell: Cell) -> str | None:
+        """Which of the cell's settings it cannot honour, as a sentence. It needs no `open`."""
+        return None
+
+    def open(self) -> Host:
+        """Raises `BackendUnavailable` if it does not work on this machine."""
+        return Host()
+
+    def obstacle(self, gpus: Sequence[Gpu]) -> str | None:
+        """Why these GPUs, all of one vendor, surely cannot reach a job: "what is wrong; what to do"."""
+        return None
+
+    def warm_up(self, environment: Environment) -> None:
+        """Does now what would otherwise hold up the environment's first job, and with it a GPU."""
+        return
+
+    def checks(self, gpus: Sequence[Gpu]) -> list[Check]:
+        """Its findings for `doctor`. It needs no `open`, and raises `BackendUnavailable` as that does."""
+        return []
+
+    def clear_dead_runs(self) -> None:
+        """Ends what runs that died have left running."""
+        return
+
     def close(self) -> None:
-        """Leave nothing running, and drop superseded source layers."""
+        """Leaves nothing running."""
+        return
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A builder and a runtime that go together, under the name that `--backend` takes."""
+
+    name: str
+    builder: Builder
+    runtime: Runtime
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            stack.callback(self.builder.close)
+            self.runtime.close()
+
+
+def create_backend(name: str, context: BuildContext) -> Backend:
+    return Backend(name, *tables.load(tables.BACKENDS[name])(context))

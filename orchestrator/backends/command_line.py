@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from orchestrator.backends.job import Instructions, Job
+from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import EnvChange
 
 #: How long after the agent's time limit the backend steps in.
@@ -63,7 +64,7 @@ def time_limit(job: Job) -> float | None:
 
 
 def secret_values(names: Iterable[str]) -> dict[str, str]:
-    return {name: os.environ[name] for name in names if name in os.environ}
+    return {name: machine_settings().environ[name] for name in names if name in machine_settings().environ}
 
 
 def one_line(words: Iterable[str]) -> str:

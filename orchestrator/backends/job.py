@@ -6,10 +6,11 @@ from msgspec import Struct
 
 from orchestrator.hardware.model import Gpu, Vendor
 from orchestrator.plan.cell import EnvChange, Mount
+from orchestrator.plan.environment import BuildCommands
 
 
 class Environment(Struct, frozen=True, kw_only=True):
-    """What a backend has provided for a cell: everything up to `install`, and the data from `prepare`."""
+    """What a builder has made for a cell: everything up to `install`, and the data from `prepare`."""
 
     #: The image, or the folder of a virtual environment.
     name: str
@@ -82,6 +83,18 @@ class Job(Struct, frozen=True, kw_only=True):
     interactive: bool = False
     #: Whether to work in the project's own folder, and not in a copy.
     in_place: bool = False
+
+
+def job_of(commands: BuildCommands) -> Job:
+    """`install` or `prepare`, which has no environment of its own yet."""
+    return Job(
+        cell="",
+        environment=Environment(name="", id=""),
+        commands=commands.commands,
+        env=dict(commands.env),
+        secrets=commands.secrets,
+        mounts=commands.mounts,
+    )
 
 
 class JobExit(Struct, frozen=True, kw_only=True):

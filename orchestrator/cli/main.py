@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from orchestrator.errors import Exit, HwmatrixError, InputError, suggestion
+from orchestrator.machine_settings import machine_settings
 from orchestrator.version import VERSION
 
 # Each is a module beside this one with configure(parser) and execute(options), imported only when used.
@@ -38,9 +39,15 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{self.prog}: {message} (see '{self.prog} --help')")
 
 
+def script() -> int:
+    """The `hwmatrix` command. `main` is also called inside nox's process, whose settings are its own."""
+    gc.set_threshold(50_000)  # Imports and plans make many objects and little garbage.
+    return main()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    gc.set_threshold(200_000)  # Imports and plans make many objects and little garbage.
-    if argv is None and "_ARGCOMPLETE" in os.environ:
+    machine_settings.cache_clear()  # nox runs several commands in one process.
+    if argv is None and "_ARGCOMPLETE" in machine_settings().environ:
         importlib.import_module("orchestrator.cli.commands.completion").answer_the_shell()
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
         sys.stdout.reconfigure(errors="backslashreplace")

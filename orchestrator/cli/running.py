@@ -1,40 +1,41 @@
-"""What the commands that run cells have in common: options, signals, the live view and the closing report.
-
-The reports are imported only when they are due, so that the first cell need not wait for that.
-"""
+"""The arguments that the commands which run cells share, and how those commands print."""
 
 import argparse
+import dataclasses
 import json
-import os
-import signal
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+import shlex
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator import backends
-from orchestrator.backends.api import Backend
+from orchestrator import tables
 from orchestrator.cli.options import positive
 from orchestrator.errors import Exit, InputError, suggestion
-from orchestrator.history.project_history import new_run_folder
-from orchestrator.plan.cell import Cell, Selection
+from orchestrator.machine_settings import machine_settings
+from orchestrator.plan.cell import Selection
 from orchestrator.project import Project
-from orchestrator.report.live import open_view
-from orchestrator.results.record import Results
-from orchestrator.run.dry_run import dry_run
+from orchestrator.report.watch import watch_run, watched_session
+from orchestrator.run.executor import Submitted
+from orchestrator.run.folder import output_folder
 from orchestrator.run.options import RunOptions
-from orchestrator.run.runner import Run, new_context
+from orchestrator.run.run import Run, executor_type
+from orchestrator.util.text import print_json
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", help=f"{', '.join(backends.NAMES)}, or a list to try (default: the file's)")
+    parser.add_argument("--backend", help=f"{', '.join(tables.BACKENDS)}, or a list to try (default: the file's)")
     parser.add_argument("-j", "--jobs", type=positive, metavar="N", help="at most N at once")
     parser.add_argument("--rebuild", action="store_true", help="build images again even if they exist")
     parser.add_argument("-v", "--verbose", action="store_true", help="show output as it comes")
 
 
+def add_executor_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--on", choices=list(tables.EXECUTORS), help="where attempts run (default: local)")
+
+
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_build_options(parser)
+    add_executor_option(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="for results and logs (default: .hwmatrix/runs/TIME)")
     parser.add_argument("--dry-run", action="store_true", help="print each cell's command and run nothing")
     parser.add_argument("--require-hardware", action="store_true", help="exit 3 if a cell cannot run here")
@@ -48,56 +49,43 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 def backend_names(project: Project | None, options: argparse.Namespace) -> tuple[str, ...]:
     place = "--backend" if options.backend else "HWMATRIX_BACKEND"
-    chosen = options.backend or os.environ.get("HWMATRIX_BACKEND")
+    chosen = options.backend or machine_settings().backend
     if not chosen:
         return project.backends if project else ("docker",)
     names = tuple(name.strip() for name in chosen.split(","))
     for name in names:
-        if name not in backends.NAMES:
-            raise InputError(f"{place}: unknown backend '{name}'{suggestion(name, backends.NAMES)}")
+        if name not in tables.BACKENDS:
+            raise InputError(f"{place}: unknown backend '{name}'{suggestion(name, tables.BACKENDS)}")
     return names
 
 
-def run_and_report(
-    project: Project,
-    selection: Selection,
-    options: argparse.Namespace,
-    words: Sequence[str],
-    *,
-    repro: Sequence[str] = (),
-    conclude: Callable[[Results], None] = lambda results: None,
-) -> int:
-    names = backend_names(project, options)
-    if options.cached and (options.repeat or options.until_fail):
-        raise InputError("--cached runs nothing twice, so it cannot go with --repeat or --until-fail; drop one")
-    if options.dry_run:
-        with unopened_backend(project, names[0], options.out) as backend:
-            lines = list(dry_run(project, selection.cells, backend, options.args))
-        return print_commands(lines, as_json=options.json)
-    run_options = run_options_of(project, options, words, repro)
-    one_run = len(selection.cells) == 1 and run_options.repeat == 1
-    results = watch_run(
-        project, selection, run_options, cell_output=options.verbose or one_run, build_output=options.verbose
+def build_options_of(project: Project, options: argparse.Namespace, out: Path | None) -> RunOptions:
+    """From the arguments of `add_build_options`."""
+    return RunOptions(
+        backends=backend_names(project, options),
+        chosen_backend=options.backend,
+        out=out,
+        jobs=options.jobs,
+        rebuild=options.rebuild,
+        cell_output=options.verbose,
+        build_output=options.verbose,
     )
-    from orchestrator.report.closing import print_results
-
-    code = print_results(results, run_options.out, as_json=options.json)
-    conclude(results)
-    return code
 
 
 def run_options_of(
     project: Project, options: argparse.Namespace, words: Sequence[str], repro: Sequence[str] = ()
 ) -> RunOptions:
-    return RunOptions(
-        backends=backend_names(project, options),
-        chosen_backend=options.backend,
-        out=output_folder(project, options.out, "repros" if repro else "runs"),
+    """From the arguments of `add_run_options`."""
+    if options.cached and (options.repeat or options.until_fail):
+        raise InputError("--cached runs nothing twice, so it cannot go with --repeat or --until-fail; drop one")
+    common = build_options_of(project, options, out=None)
+    return dataclasses.replace(
+        common,
+        out=None if options.dry_run else output_folder(project.root, options.out, "repros" if repro else "runs"),
+        executor=options.on or common.executor,
         words=tuple(words),
         args=tuple(options.args),
-        jobs=options.jobs,
         fail_fast=options.fail_fast,
-        rebuild=options.rebuild,
         require_hardware=options.require_hardware,
         cached=options.cached,
         repeat=options.repeat or (None if options.until_fail else 1),
@@ -106,81 +94,41 @@ def run_options_of(
     )
 
 
-def watch_run(
-    project: Project,
-    selection: Selection,
-    options: RunOptions,
-    *,
-    cell_output: bool = False,
-    build_output: bool = False,
-) -> Results:
-    """Run under the live view, and leave reports however it ends."""
-    with open_view(len(selection.cells), cell_output=cell_output, build_output=build_output) as view:
-        run = Run(project, selection, options, view)
-        with on_signals(run.interrupt), reported(run.results, options.out):
-            run.execute()
-    return run.results
+def run_cells(project: Project, cells: Selection | Submitted, options: RunOptions) -> Run:
+    """A single run of a single cell shows its output."""
+    count = len(cells.results.cells if isinstance(cells, Submitted) else cells.cells)
+    if count == 1 and options.repeat == 1:
+        options = dataclasses.replace(options, cell_output=True)
+    return watch_run(project, cells, options)
 
 
-@contextmanager
-def reported(results: Results, out: Path) -> Iterator[None]:
-    def write() -> None:
-        from orchestrator.report.files import write_reports
+def print_run(run: Run, *, as_json: bool) -> int:
+    """Gives the exit code."""
+    from orchestrator.report.closing import print_results  # The first cell need not wait for this.
 
-        write_reports(results, out)
-
-    try:
-        yield
-    except BaseException:
-        with suppress(OSError):
-            write()
-        raise
-    write()
-
-
-def output_folder(project: Project, chosen: Path | None, kind: str = "runs") -> Path:
-    if chosen is None:
-        return new_run_folder(project.root, kind)
-    folder = chosen.resolve()
-    if folder == project.root.resolve() or folder in project.root.resolve().parents:
-        raise InputError(f"--out: {chosen} holds the project itself; name a folder of its own")
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"--out: {chosen} is a file; name a folder")
-    if not folder.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")
-    return folder
-
-
-@contextmanager
-def on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """Stop in good order, where the default would leave containers running. `nohup` is respected."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        numbers.append(signal.SIGHUP)
-    if threading.current_thread() is not threading.main_thread():
-        numbers = []
-    # In a thread, since the handler may have interrupted the holder of a lock that `stop` needs.
-    before = {number: signal.signal(number, lambda *_: threading.Thread(target=stop).start()) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-@contextmanager
-def unopened_backend(project: Project, name: str, out: Path | None = None) -> Iterator[Backend]:
-    """For questions that need no engine and build nothing."""
-    with open_view(0) as view:
-        nowhere = RunOptions(backends=(name,), out=(out or project.root / ".hwmatrix").resolve())
-        yield backends.create(name, new_context(project, (), nowhere, view, threading.Event())[0])
-
-
-def print_commands(lines: Sequence[tuple[Cell, str | None, str | None]], *, as_json: bool) -> int:
+    out = run.executor.session.out
+    if not run.is_detached:
+        return print_results(run.results, out, as_json=as_json)
+    unsent = run.executor.unsent() or 0
+    cells = run.results.cells
+    sent = max(0, sum(cell.status == "cancelled" for cell in cells) - unsent)
+    rest = f"; {unsent} more wait for room in the queue, and go in only while attached" if unsent else ""
+    print(f"Submitted {sent} of {len(cells)} cells{rest}. For the results:", file=sys.stderr)
     if as_json:
-        print(json.dumps({"cells": [{"id": cell.id, "command": line, "reason": why} for cell, line, why in lines]}))
+        print_json(run.results, sys.stdout)
+    print(shlex.join(["hwmatrix", "run", "--attach", str(out)]), file=sys.stderr if as_json else sys.stdout)
+    return Exit.OK
+
+
+def print_commands(project: Project, selection: Selection, options: argparse.Namespace) -> int:
+    """For --dry-run."""
+    run_options = run_options_of(project, options, ())
+    with watched_session(project, run_options, selection.cells) as session:
+        session.out = options.out.resolve() if options.out else session.out  # It is no part of the source.
+        lines = list(executor_type(run_options.executor).describe(session, selection.cells))
+    if options.json:
+        print(json.dumps({"cells": [line._asdict() for line in lines]}))
         return Exit.OK
-    for cell, line, why in lines:
-        print(f"# {cell.id}\n{line}" if line else f"# {cell.id}: {' '.join(str(why).split())}")
+    for line in lines:
+        print(f"# {line.id}\n{line.command}" if line.command else f"# {line.id}: {' '.join(str(line.reason).split())}")
     return Exit.OK

@@ -1,46 +1,25 @@
 """What `doctor` looks at, apart from the engine and the cells."""
 
 import json
-import os
 import re
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Literal
 
-from msgspec import Struct
 from uv import find_uv_bin
 
+from orchestrator.backends.checks import Check, from_sentence
 from orchestrator.errors import MachineError
 from orchestrator.hardware.discovery.machine import Machine
 from orchestrator.hardware.model import Gpu, Hardware
 from orchestrator.leases.booking import gigabytes
 from orchestrator.leases.pool import hold_run
+from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.indexes.settings import IndexSettings, kit_folder
-from orchestrator.util.paths import lock_dir
 
-Status = Literal["ok", "warning", "problem"]
-
-# One framework with its CUDA libraries takes several gigabytes, once in the cache and once in the image.
-_TOO_LITTLE_DISK = 2 << 30
-_LITTLE_DISK = 20 << 30
 _INDEX_SECONDS = 30
 _PROBE_PACKAGE = "pytest"
-
-
-class Check(Struct, frozen=True):
-    topic: str
-    status: Status
-    text: str
-    fix: str | None = None
-
-
-def from_sentence(topic: str, status: Status, sentence: str) -> Check:
-    """Errors here read "what is wrong; what to do"."""
-    text, _, fix = sentence.partition("; ")
-    return Check(topic, status, text, fix or None)
 
 
 def check_gpus(machine: Machine, catalog: Mapping[str, Hardware]) -> Iterator[Check]:
@@ -91,22 +70,14 @@ def _catalog_entry(gpu: Gpu, catalog: Mapping[str, Hardware]) -> str:
 def check_locks() -> Check:
     try:
         with hold_run("doctor"):
-            shared = lock_dir().stat().st_mode & 0o007 == 0o007
+            shared = machine_settings().lock_dir.stat().st_mode & 0o007 == 0o007
     except MachineError as error:
         return from_sentence("locks", "problem", str(error))
     if shared:
-        return Check("locks", "ok", str(lock_dir()))
-    return Check("locks", "warning", f"not every user can take leases in {lock_dir()}", "give it mode 1777")
-
-
-def check_disk(folder: Path, use: str) -> Check:
-    existing = next(path for path in (folder, *folder.parents) if os.path.exists(path))
-    free = shutil.disk_usage(existing).free
-    text = f"{gigabytes(free)} free for {use} in {folder}"
-    if free >= _LITTLE_DISK:
-        return Check("disk", "ok", text)
-    fix = f"a GPU framework takes several gigabytes; run 'hwmatrix images prune', or move the {use} to a larger disk"
-    return Check("disk", "problem" if free < _TOO_LITTLE_DISK else "warning", text, fix)
+        return Check("locks", "ok", str(machine_settings().lock_dir))
+    return Check(
+        "locks", "warning", f"not every user can take leases in {machine_settings().lock_dir}", "give it mode 1777"
+    )
 
 
 def check_index(root: Path) -> Check:

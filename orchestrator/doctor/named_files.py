@@ -3,8 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 
-from orchestrator.backends.api import NotBuilt
-from orchestrator.errors import Problem
+from orchestrator.errors import NotBuilt, Problem
 from orchestrator.packages.requirements import Requirements
 from orchestrator.plan.cell import Settings
 from orchestrator.plan.planner import Planner

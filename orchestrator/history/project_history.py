@@ -1,18 +1,15 @@
 """What this machine remembers of a project's runs: durations, the last results, and passes that can be reused."""
 
 import hashlib
-import shutil
-import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from orchestrator.machine_settings import machine_settings
 from orchestrator.results.record import FAILING, CellResult
 from orchestrator.util import paths
-
-KEPT_RUNS = 20
 
 
 class _Pass(msgspec.Struct):
@@ -25,7 +22,7 @@ class History:
 
     def __init__(self, matrix_file: Path) -> None:
         name = hashlib.sha256(bytes(matrix_file.resolve())).hexdigest()[:16]
-        self._folder = paths.home() / "projects" / name
+        self._folder = machine_settings().home / "projects" / name
 
     def durations(self) -> dict[str, float]:
         with suppress(OSError, msgspec.DecodeError):
@@ -74,23 +71,3 @@ class History:
 
 def still_failing(cells: Sequence[CellResult], before: Collection[str]) -> set[str]:
     return {cell.id for cell in cells if cell.status in FAILING or (cell.status == "cancelled" and cell.id in before)}
-
-
-def new_run_folder(root: Path, kind: str = "runs") -> Path:
-    """A fresh folder under .hwmatrix/KIND, where only the newest few are kept."""
-    runs = root / ".hwmatrix" / kind
-    runs.mkdir(parents=True, exist_ok=True)
-    (runs.parent / ".gitignore").write_text("*\n")
-    for old in sorted(runs.iterdir())[: -(KEPT_RUNS - 1)]:
-        # A run still in progress has not yet written its reports.
-        if (old / "junit.xml").exists() or time.time() - old.stat().st_mtime > 86400:
-            shutil.rmtree(old, ignore_errors=True)
-    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
-    folder, number = runs / stamp, 1
-    while True:
-        try:
-            folder.mkdir()
-            return folder
-        except FileExistsError:
-            number += 1
-            folder = runs / f"{stamp}-{number}"

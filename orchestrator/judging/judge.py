@@ -3,15 +3,15 @@
 import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from orchestrator.backends.job import JobExit
 from orchestrator.causes.classify import Diagnosis, classify, gravest
-from orchestrator.errors import Cause
-from orchestrator.judging.observation import Observed
+from orchestrator.errors import Cause, is_excusable
+from orchestrator.judging.attempt_record import AttemptFailure, JudgedTest
+from orchestrator.judging.job_records import JobRecords
 from orchestrator.judging.pytest_output import failed_pytest_summary
 from orchestrator.judging.reported_test import ReportedTest
-from orchestrator.judging.test_results import Entry, TestResults, is_excusable
+from orchestrator.judging.test_results import TestResults
 from orchestrator.plan.cell import Settings
 
 _NO_TESTS = 5
@@ -22,39 +22,26 @@ _RECORDS_LOST = (
 )
 
 
-class AttemptFailure(NamedTuple):
-    cause: Cause
-    evidence: str
-    #: Whether a verdict for the whole cell may cover it.
-    excusable: bool = False
-    #: Whether the tests that failed are all that went wrong.
-    only_tests: bool = False
-
-    @classmethod
-    def of(cls, diagnosis: Diagnosis) -> "AttemptFailure":
-        return cls(diagnosis.cause, diagnosis.evidence, is_excusable(diagnosis.cause))
-
-
 @dataclass(frozen=True)
-class Sighting:
-    """All that one container left behind."""
+class Observation:
+    """All that one job left behind."""
 
-    ending: JobExit
-    observed: Observed
+    exit: JobExit
+    records: JobRecords
     output: str
     settings: Settings
     canary_due: bool = False
 
     @property
     def timed_out(self) -> bool:
-        return self.ending.timed_out or self.observed.timed_out
+        return self.exit.timed_out or self.records.timed_out
 
     def diagnose(self) -> Diagnosis:
         diagnosis = classify(
-            self.observed.failed_output or self.output,
-            exit_code=self.ending.exit_code,
+            self.records.failed_output or self.output,
+            exit_code=self.exit.exit_code,
             timed_out=self.timed_out,
-            oom_killed=self.ending.oom_killed,
+            oom_killed=self.exit.oom_killed,
             patterns=self.settings.retry.patterns,
         )
         if diagnosis.cause == "timeout" and self.timed_out and self.settings.timeout:
@@ -72,33 +59,33 @@ class Sighting:
         """pytest died, so an ordinary failure in its output belongs to some other test."""
         if diagnosis.cause != "test":
             return diagnosis
-        return Diagnosis("crash", f"pytest ended before it had finished ({_describe(self.ending.exit_code)})")
+        return Diagnosis("crash", f"pytest ended before it had finished ({_describe(self.exit.exit_code)})")
 
 
-def judge(seen: Sighting, ledger: TestResults) -> AttemptFailure | None:
-    if seen.ending.exit_code == 0 and not seen.timed_out and seen.observed.commands_finished < len(seen.settings.run):
+def judge(seen: Observation, tests: TestResults) -> AttemptFailure | None:
+    if seen.exit.exit_code == 0 and not seen.timed_out and seen.records.commands_finished < len(seen.settings.run):
         return AttemptFailure("config", _RECORDS_LOST)
-    if seen.observed.canary == "failed":
+    if seen.records.canary == "failed":
         found = seen.diagnose()
         cause: Cause = "incompatible" if found.cause == "test" else found.cause
         return AttemptFailure(cause, f"the canary failed: {found.evidence}")
-    if seen.canary_due and seen.observed.canary is None:
+    if seen.canary_due and seen.records.canary is None:
         found = seen.diagnose()
         return AttemptFailure(
             "config" if found.cause == "test" else found.cause, f"the canary did not finish: {found.evidence}"
         )
-    if ledger.failed():
-        return fault_of_tests(ledger.failed(), None if _tests_explain_exit(seen) else seen.diagnose())
-    if (seen.ending.exit_code != 0 or seen.timed_out) and not _exited_for_skips(seen, ledger):
+    if tests.failed():
+        return failure_of_tests(tests.failed(), None if _tests_explain_exit(seen) else seen.diagnose())
+    if (seen.exit.exit_code != 0 or seen.timed_out) and not _exited_for_skips(seen, tests):
         return AttemptFailure.of(seen.diagnose())
-    return _hidden_by_exit_code(seen, ledger)
+    return _hidden_by_exit_code(seen, tests)
 
 
-def fault_of_tests(failed: Sequence[Entry], besides: Diagnosis | None = None) -> AttemptFailure:
+def failure_of_tests(failed: Sequence[JudgedTest], besides: Diagnosis | None = None) -> AttemptFailure:
     found = [
-        Diagnosis(entry.diagnosis.cause, f"{entry.result.id}: {entry.diagnosis.evidence}")
-        for entry in failed
-        if entry.diagnosis
+        Diagnosis(test.diagnosis.cause, f"{test.result.id}: {test.diagnosis.evidence}")
+        for test in failed
+        if test.diagnosis
     ]
     if besides:
         found.append(besides)
@@ -106,31 +93,31 @@ def fault_of_tests(failed: Sequence[Entry], besides: Diagnosis | None = None) ->
     return AttemptFailure(worst.cause, worst.evidence, all(is_excusable(each.cause) for each in found), besides is None)
 
 
-def _tests_explain_exit(seen: Sighting) -> bool:
+def _tests_explain_exit(seen: Observation) -> bool:
     """False if a command failed in which no test did: that must not share a flaky test's second chance."""
-    observed = seen.observed
+    records = seen.records
     return (
-        seen.ending.exit_code == 0
-        or any(each.command == observed.commands_finished and each.exit_status != 0 for each in observed.sessions)
-        or any(test.is_from_junit and test.outcome == "failed" for test in observed.tests)
+        seen.exit.exit_code == 0
+        or any(each.command == records.commands_finished and each.exit_status != 0 for each in records.sessions)
+        or any(test.is_from_junit and test.outcome == "failed" for test in records.tests)
     )
 
 
-def _exited_for_skips(seen: Sighting, ledger: TestResults) -> bool:
+def _exited_for_skips(seen: Observation, tests: TestResults) -> bool:
     """pytest exits 5 when every module skipped itself."""
-    ran_all = seen.observed.commands_finished >= len(seen.settings.run) - 1
-    return seen.ending.exit_code == _NO_TESTS and ran_all and all_skipped(ledger)
+    ran_all = seen.records.commands_finished >= len(seen.settings.run) - 1
+    return seen.exit.exit_code == _NO_TESTS and ran_all and _all_skipped(tests)
 
 
-def all_skipped(ledger: TestResults) -> bool:
-    return {entry.result.status for entry in ledger.entries()} == {"skipped"}
+def _all_skipped(tests: TestResults) -> bool:
+    return {test.result.status for test in tests.all()} == {"skipped"}
 
 
-def _hidden_by_exit_code(seen: Sighting, ledger: TestResults) -> AttemptFailure | None:
+def _hidden_by_exit_code(seen: Observation, tests: TestResults) -> AttemptFailure | None:
     """What `|| true`, a pipe or an early exit would otherwise turn green."""
-    sessions = seen.observed.sessions
-    if seen.observed.problems:
-        return AttemptFailure("config", seen.observed.problems[0])
+    sessions = seen.records.sessions
+    if seen.records.problems:
+        return AttemptFailure("config", seen.records.problems[0])
     for session in sessions:
         if not session.began:
             found = seen.diagnose()
@@ -140,13 +127,13 @@ def _hidden_by_exit_code(seen: Sighting, ledger: TestResults) -> AttemptFailure 
             return AttemptFailure.of(seen.as_crash(seen.diagnose()))
         if session.exit_status in _BROKEN_SESSION:
             return AttemptFailure("config", f"pytest {_BROKEN_SESSION[session.exit_status]}, but the command exited 0")
-    if left := ledger.not_run():
+    if left := tests.not_run():
         if any(session.collect_only for session in sessions):
             return AttemptFailure("config", "tests were only collected (--collect-only), not run")
         return AttemptFailure("test", f"{len(left)} collected tests have no outcome, first {left[0]}")
-    if sessions and not any(ledger.entries()):
+    if sessions and not any(tests.all()):
         return AttemptFailure("config", "pytest ran no test")
-    if seen.observed.has_report and not any(ledger.entries()):
+    if seen.records.has_report and not any(tests.all()):
         return AttemptFailure("config", "the JUnit report holds no test")
     if not sessions and (summary := failed_pytest_summary(seen.output)):
         cause = seen.diagnose().cause

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.errors import MachineError
-from orchestrator.util.paths import lock_dir
+from orchestrator.machine_settings import machine_settings
 
 _DRAFT = "draft-"
 _RUN = "run-"
@@ -60,7 +60,7 @@ class LockDirectory:
     """Publishes this process's files, and reads everyone's."""
 
     def __init__(self) -> None:
-        self.path = lock_dir()
+        self.path = machine_settings().lock_dir
 
     def publish(self, prefix: str, content: bytes = b"") -> Held:
         """The file appears complete and locked, or not at all."""

@@ -11,13 +11,16 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from orchestrator.backends.api import BuildContext, NotBuilt
+from orchestrator.build_context import BuildContext
+from orchestrator.errors import NotBuilt
 from orchestrator.packages.indexes.latest import Latest
 from orchestrator.packages.indexes.settings import Files, IndexSettings, credentials_in, nested_folder, placed
 from orchestrator.packages.indexes.vendors import VendorIndexes, distribution
 from orchestrator.packages.requirements import Requirements
-from orchestrator.plan.cell import Cell, FrameworkBuild, Pins
-from orchestrator.util.digests import Memo, digest
+from orchestrator.plan.cell import FrameworkBuild, Pins
+from orchestrator.plan.environment import EnvironmentSpec
+from orchestrator.util.digests import digest
+from orchestrator.util.memo import Memo
 
 #: Raise it when the same inputs would now give another layer.
 _FORMAT = 1
@@ -59,40 +62,40 @@ class Packages:
         return Latest(self._context, self.settings, self.vendors)
 
     def layers(
-        self, cell: Cell, *, tools: tuple[str, ...], python: str, python_is_sure: bool, dry: bool
+        self, spec: EnvironmentSpec, *, tools: tuple[str, ...], python: str, python_is_sure: bool, dry: bool
     ) -> list[PackageLayer]:
         """`latest` is looked up for `python`, and pinned only if that is sure to be the environment's."""
         builds, moving = [], []
-        for build in (build for build in cell.builds if build.requirements):
-            if distribution(build) in dict(cell.pins.recorded):
+        for build in (build for build in spec.builds if build.requirements):
+            if distribution(build) in dict(spec.pins.recorded):
                 pass  # Its release is settled.
             elif build.version == "nightly":
                 moving.append(datetime.now(timezone.utc).date().isoformat())
-            elif build.version == "latest" and (release := self._latest.release(cell, build, python, dry=dry)):
+            elif build.version == "latest" and (release := self._latest.release(spec, build, python, dry=dry)):
                 moving.append(release)
                 if python_is_sure:
                     build = replace(build, requirements=(*build.requirements, f"{distribution(build)}=={release}"))
             builds.append(build)
         layers = []
-        if builds or tools or cell.python:
-            layers.append(self._frameworks(cell, tuple(builds), tools, moving))
-        if cell.settings.apt or cell.settings.pip:
-            layers.append(self._extras(cell))
-        if cell.pins.recorded:
-            preferred = Pins(recorded=cell.pins.recorded)
+        if builds or tools or spec.python:
+            layers.append(self._frameworks(spec, tuple(builds), tools, moving))
+        if spec.apt or spec.pip:
+            layers.append(self._extras(spec))
+        if spec.pins.recorded:
+            preferred = Pins(recorded=spec.pins.recorded)
             layers = [
                 dataclasses.replace(each, pins=preferred, digest=digest(each.digest, preferred)) for each in layers
             ]
-        return [*layers, *self.pin_layers(cell)]
+        return [*layers, *self.pin_layers(spec)]
 
-    def pin_layers(self, cell: Cell) -> list[PackageLayer]:
+    def pin_layers(self, spec: EnvironmentSpec) -> list[PackageLayer]:
         """One, if the cell has pins. It goes on top of `install` as well, which may bring or move packages."""
-        pins = Pins(recorded=cell.pins.recorded, forced=cell.pins.forced)
+        pins = Pins(recorded=spec.pins.recorded, forced=spec.pins.forced)
         if pins == _NO_PINS:
             return []
         shown = " ".join(f"{name}=={version}" for name, version in pins.forced[-1:]) or "the recorded versions"
-        sources = self.sources(cell)
-        inputs = digest(sources.digest(), self.settings.digest, pins, cell.builds, _PINNER.read_bytes())
+        sources = self.sources(spec)
+        inputs = digest(sources.digest(), self.settings.digest, pins, spec.builds, _PINNER.read_bytes())
         return [
             PackageLayer(
                 kind="packages",
@@ -100,17 +103,17 @@ class Packages:
                 digest=inputs,
                 requirements=sources,
                 apt=(),
-                held=cell.builds,
+                held=spec.builds,
                 pins=pins,
                 enforces=True,
             )
         ]
 
-    def sources(self, cell: Cell) -> Requirements:
+    def sources(self, spec: EnvironmentSpec) -> Requirements:
         """The indexes and folders of wheels that the cell adds to this machine's."""
-        self._conceal(credentials_in(cell.settings.pip))
-        links = [f"-f {link}" for build in cell.builds for link in build.find_links]
-        return self._read((*links, *self._read(cell.settings.pip)[0].sources))[0]
+        self._conceal(credentials_in(spec.pip))
+        links = [f"-f {link}" for build in spec.builds for link in build.find_links]
+        return self._read((*links, *self._read(spec.pip)[0].sources))[0]
 
     def _read(self, lines: tuple[str, ...]) -> tuple[Requirements, str]:
         def read() -> tuple[Requirements, str]:
@@ -123,7 +126,7 @@ class Packages:
         return self._requirements.get(lines, read)
 
     def _frameworks(
-        self, cell: Cell, builds: tuple[FrameworkBuild, ...], tools: tuple[str, ...], moving: list[str]
+        self, spec: EnvironmentSpec, builds: tuple[FrameworkBuild, ...], tools: tuple[str, ...], moving: list[str]
     ) -> PackageLayer:
         links = [f"-f {link}" for build in builds for link in build.find_links]
         lines = [line for build in builds for line in build.requirements]
@@ -132,25 +135,25 @@ class Packages:
         mending = [(build.index, build.after_install) for build in builds]
         return PackageLayer(
             kind="framework" if builds else "python",
-            label=", ".join(build.requirements[0] for build in builds) or ", ".join(tools) or f"Python {cell.python}",
-            digest=digest(read, apt, mending, moving, cell.python),
+            label=", ".join(build.requirements[0] for build in builds) or ", ".join(tools) or f"Python {spec.python}",
+            digest=digest(read, apt, mending, moving, spec.python),
             requirements=requirements,
             apt=apt,
             builds=builds,
             tools=tools,
         )
 
-    def _extras(self, cell: Cell) -> PackageLayer:
-        requirements, read = self._read(cell.settings.pip)
-        self._conceal(credentials_in(cell.settings.pip))
-        shown = [*cell.settings.apt, *(line for line in cell.settings.pip if "://" not in line)]
+    def _extras(self, spec: EnvironmentSpec) -> PackageLayer:
+        requirements, read = self._read(spec.pip)
+        self._conceal(credentials_in(spec.pip))
+        shown = [*spec.apt, *(line for line in spec.pip if "://" not in line)]
         return PackageLayer(
             kind="packages",
             label=" ".join(shown[:3]) + (" …" if len(shown) > 3 else "") or "packages",
-            digest=digest(read, sorted(cell.settings.apt), [distribution(build) for build in cell.builds]),
+            digest=digest(read, sorted(spec.apt), [distribution(build) for build in spec.builds]),
             requirements=requirements,
-            apt=cell.settings.apt,
-            held=cell.builds,
+            apt=spec.apt,
+            held=spec.builds,
         )
 
     def _conceal(self, secrets: set[str]) -> None:

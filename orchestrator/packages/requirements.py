@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
-from orchestrator.backends.api import NotBuilt
+from orchestrator.errors import NotBuilt
 from orchestrator.spec.document import text_of
 from orchestrator.util.digests import digest, file_digest
 

@@ -5,7 +5,8 @@ import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from orchestrator.backends.api import BackendError, Log
+from orchestrator.build_context import Log
+from orchestrator.errors import BackendError
 
 # Its first use is not thread-safe before Python 3.12, and builds that start together all use it to find uv.
 sysconfig.get_config_vars()

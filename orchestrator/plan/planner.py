@@ -17,7 +17,7 @@ from orchestrator.plan.ids import Ids
 from orchestrator.plan.matrix.blocks import mistyped_axes, read_blocks
 from orchestrator.plan.matrix.rows import Domains, Point, Rows, constraint, find_point, narrowed, points, size
 from orchestrator.plan.matrix.size import limit_products
-from orchestrator.plan.matrix.vocabulary import Vocabulary, variable_for
+from orchestrator.plan.matrix.vocabulary import OptionCheck, Vocabulary, variable_for
 from orchestrator.plan.settings import templates
 from orchestrator.plan.settings.merge import written_in
 from orchestrator.plan.settings.rules import Outcome, Rules, Suite
@@ -42,11 +42,16 @@ class Planner:
     """Makes a matrix file's cells: all of them, or only those that a condition needs."""
 
     def __init__(
-        self, spec: Spec, catalog: Mapping[str, Hardware], recipes: Mapping[str, Recipe], problems: list[Problem]
+        self,
+        spec: Spec,
+        catalog: Mapping[str, Hardware],
+        recipes: Mapping[str, Recipe],
+        problems: list[Problem],
+        docker_option_mistake: OptionCheck,
     ) -> None:
         """Adds the mistakes that show without expanding anything to `problems`. With any, there is no plan."""
         self.spec = spec
-        self.vocabulary = Vocabulary(catalog, recipes, spec.suites)
+        self.vocabulary = Vocabulary(catalog, recipes, spec.suites, docker_option_mistake)
         blocks = read_blocks(spec.matrix, self.vocabulary, problems)
         self.rules = Rules(spec, self.vocabulary, problems)
         self.finder = FactFinder(self.vocabulary)

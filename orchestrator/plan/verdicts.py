@@ -1,11 +1,11 @@
-"""Which of a cell's verdicts apply, and which rules deserve a second look once the run is over."""
+"""Which of a cell's verdicts apply."""
 
-import threading
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timezone
 from typing import NamedTuple, get_args
 
-from orchestrator.errors import Place
+from msgspec.structs import replace
+
 from orchestrator.hardware.model import Gpu
 from orchestrator.plan.cell import Cell, Facts, Verdict, VerdictKind
 
@@ -53,6 +53,11 @@ def _applies(verdict: Verdict, today: date, facts: Facts | None) -> bool:
     return verdict.pending is None or (facts is not None and verdict.pending.holds(facts))
 
 
+def unexcused(cell: Cell) -> Cell:
+    """Without the verdicts that would excuse a failure of the whole cell."""
+    return replace(cell, verdicts=tuple(each for each in cell.verdicts if each.tests or each.kind == "skip"))
+
+
 def expiry_notices(cells: Iterable[Cell], today: date) -> list[str]:
     expired = {verdict.place: verdict for cell in cells for verdict in cell.verdicts if has_expired(verdict, today)}
     return [
@@ -61,38 +66,5 @@ def expiry_notices(cells: Iterable[Cell], today: date) -> list[str]:
     ]
 
 
-def unmatched_notice(verdict: Verdict) -> str:
-    return f"{verdict.place}: this {verdict.kind} rule matched no test ({', '.join(verdict.tests)}); mend or remove it"
-
-
 def has_expired(verdict: Verdict, today: date) -> bool:
     return verdict.until is not None and today > verdict.until
-
-
-class RuleWatch:
-    """Gathers over a run what each rule did."""
-
-    def __init__(self) -> None:
-        self._tried: dict[Place, Verdict] = {}
-        self._matched: set[Place] = set()
-        self._passes: dict[Place, list[str]] = {}
-        self._lock = threading.Lock()
-
-    def tried(self, verdict: Verdict, matched: bool) -> None:
-        with self._lock:
-            self._tried[verdict.place] = verdict
-            if matched:
-                self._matched.add(verdict.place)
-
-    def passed_unexpectedly(self, verdict: Verdict, what: str) -> None:
-        with self._lock:
-            self._passes.setdefault(verdict.place, []).append(what)
-
-    def notices(self) -> list[str]:
-        unmatched = [unmatched_notice(verdict) for place, verdict in self._tried.items() if place not in self._matched]
-        passed = [
-            f"{place}: this xfail rule expects a failure, but {min(passes)} passed"
-            + (f", as did {len(passes) - 1} more" if len(passes) > 1 else "")
-            for place, passes in self._passes.items()
-        ]
-        return sorted(unmatched + passed)

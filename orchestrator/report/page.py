@@ -11,10 +11,10 @@ from orchestrator.report.grid import LOOKS, choose_axes, coordinates
 from orchestrator.report.log_tails import Tails
 from orchestrator.report.summary import Outline, rate_in_words, rates_worth_telling
 from orchestrator.results.analysis.failures import evidence
-from orchestrator.results.encoding import encode_in_pieces
 from orchestrator.results.exit_code import explain_exit
 from orchestrator.results.record import FAILING, Attempt, CellResult, Failure, Rate, Results
 from orchestrator.results.store import locate
+from orchestrator.util.encoding import encode_in_pieces
 from orchestrator.util.text import counted, one_line, printable, shorten
 
 _ASSETS = Path(__file__).parent / "assets"

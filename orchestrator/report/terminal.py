@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
+from orchestrator.machine_settings import machine_settings
 from orchestrator.report.grid import LOOKS, Grid, make_grid
 from orchestrator.report.summary import Finding, outline
 from orchestrator.results.record import Results
@@ -109,9 +110,11 @@ def _width(file: TextIO) -> int:
 
 
 def _takes_colour(file: TextIO) -> bool:
-    if os.environ.get("NO_COLOR"):
+    if machine_settings().environ.get("NO_COLOR"):
         return False
-    return bool(os.environ.get("FORCE_COLOR")) or (file.isatty() and os.environ.get("TERM") != "dumb")
+    return bool(machine_settings().environ.get("FORCE_COLOR")) or (
+        file.isatty() and machine_settings().environ.get("TERM") != "dumb"
+    )
 
 
 def _styled(text: str, style: str, coloured: bool) -> str:

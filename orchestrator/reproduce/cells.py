@@ -1,17 +1,17 @@
 """The one cell that is meant, and the nearest to it on other hardware."""
 
-import os
 from collections.abc import Sequence
 
+from orchestrator.attempts.jobs import need_of
 from orchestrator.errors import InputError, suggestion
-from orchestrator.hardware.discovery.find import find_gpus
 from orchestrator.plan import explanation
 from orchestrator.plan.cell import Cell
 from orchestrator.plan.matrix.vocabulary import TOOLKITS
 from orchestrator.plan.planner import describe
 from orchestrator.plan.select.parser import SelectionParser
 from orchestrator.project import Project
-from orchestrator.run.jobs import need_of
+from orchestrator.run.session import RunSession
+from orchestrator.run.sites import ThisMachine
 from orchestrator.spec.conditions import quote
 from orchestrator.util.text import abbreviated_list, counted
 
@@ -59,9 +59,10 @@ def _apart_from_hardware(cell: Cell) -> dict[str, str]:
     return {name: value for name, value in cell.axes.items() if name not in _OF_THE_HARDWARE}
 
 
-def advice_on_hardware(project: Project, cell: Cell, *, remote: bool) -> str | None:
+def advice_on_hardware(session: RunSession, cell: Cell) -> str | None:
     """What to do, if this machine lacks the cell's GPUs."""
-    present = [gpu.hardware for gpu in find_gpus(project.catalog, os.environ, remote=remote).gpus if gpu.hardware]
+    machine = ThisMachine(session, needs_gpus=True).gpus(session.unopened_backend().runtime.remote)
+    present = [gpu.hardware for gpu in machine.gpus if gpu.hardware]
     needed = need_of(cell).least_gpus
     if present.count(cell.hardware.name) >= needed:
         return None

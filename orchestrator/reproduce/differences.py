@@ -13,7 +13,7 @@ from orchestrator.results.analysis.diff import Change, compare
 from orchestrator.results.record import FORMAT, CellResult, Checkout, Results
 from orchestrator.source.checkout import change_digest, describe_checkout, repository_top
 from orchestrator.util.git import ask_git
-from orchestrator.util.text import counted
+from orchestrator.util.text import abbreviated_list, counted
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MOST_FILES = 20
@@ -84,3 +84,25 @@ def _source(recording: RecordedCell, root: Path) -> Iterator[str]:
 def _between(top: Path, old: str, new: str) -> set[str] | None:
     names = ask_git(top, "diff-tree", "-r", "--name-only", old, new) if _COMMIT.fullmatch(old) else None
     return None if names is None else {name.decode(errors="replace") for name in names}
+
+
+def comparison(then: CellResult, now: CellResult) -> str:
+    """Whether the failure was reproduced."""
+    was, has = _status_and_cause(then), _status_and_cause(now)
+    # A failure is the same one whether or not a rule excuses it.
+    if (then.cause or then.status) != (now.cause or now.status):
+        return f"Not reproduced: the cell was {was} in the recorded run, and is {has} here."
+    old, new = _failed_tests(then), _failed_tests(now)
+    if old == new:
+        return f"Reproduced: {has}." if now.cause else f"As recorded: {has}."
+    sides = {"only in the recorded run": old - new, "only here": new - old}
+    listed = [f"{where}: {abbreviated_list(sorted(ids))}" for where, ids in sides.items() if ids]
+    return f"The cell is {has} again, but other tests fail; {'; '.join(listed)}"
+
+
+def _status_and_cause(cell: CellResult) -> str:
+    return f"{cell.status} ({cell.cause})" if cell.cause else cell.status
+
+
+def _failed_tests(cell: CellResult) -> set[str]:
+    return {test.id for test in cell.tests if test.status == "failed"}

@@ -1,29 +1,40 @@
-"""A terminal in a cell: the environment, lease and Job of a run, with a shell for its commands."""
+"""A terminal in a cell: the environment, lease and job of a run, with a shell for its commands."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.backends.api import Backend, BackendError, BuildContext, MissingMount, NotBuilt
-from orchestrator.backends.job import Environment
-from orchestrator.errors import MACHINE_CAUSES, Exit, HwmatrixError, InputError, MachineError
-from orchestrator.executors.local.dispatcher import Dispatcher, Shortfall
-from orchestrator.leases.pool import Lease, Pool, hold_run
+from orchestrator.attempts.jobs import make_job, need_of, setting_of
+from orchestrator.backends.api import Backend
+from orchestrator.backends.job import Environment, Job
+from orchestrator.errors import (
+    MACHINE_CAUSES,
+    BackendError,
+    Cancelled,
+    Exit,
+    HwmatrixError,
+    InputError,
+    MachineError,
+    MissingMount,
+    NotBuilt,
+)
+from orchestrator.leases.pool import Lease, Pool
 from orchestrator.plan.cell import Cell, EnvChange
-from orchestrator.plan.verdicts import facts_at_run_time, in_force, utc_today
-from orchestrator.project import Project
+from orchestrator.plan.environment import environment_spec
+from orchestrator.plan.verdicts import facts_at_run_time, in_force
 from orchestrator.reproduce.cells import advice_on_hardware
-from orchestrator.results.record import CellResult, Device
-from orchestrator.run.admission import triage
-from orchestrator.run.events import Progress
-from orchestrator.run.jobs import make_job, need_of
-from orchestrator.run.scheduler import image_of
+from orchestrator.results.record import CellResult
+from orchestrator.run.session import RunSession
+from orchestrator.run.sites import ThisMachine, open_backend
+
+_POLL_SECONDS = 0.2
 
 
 class NoShell(HwmatrixError):
+    """The cell's own build failed."""
+
     exit_code = Exit.FAILED
 
 
@@ -31,68 +42,93 @@ class NoShell(HwmatrixError):
 class CellShell:
     """A cell that is built and holds its GPUs."""
 
+    session: RunSession
     backend: Backend
     cell: Cell
     environment: Environment
     lease: Lease
+    #: Whether it works in the checkout, and not in a copy.
+    in_place: bool
+
+    @property
+    def kept(self) -> Path:
+        return self.session.out / "shell"
 
     def as_result(self) -> CellResult:
+        setting = setting_of(self.backend.name, self.cell, self.environment, self.lease.gpus)
         return CellResult(
             id=self.cell.id,
-            backend=self.backend.name,
+            backend=setting.backend,
             facts=self.cell.facts,
-            image=image_of(self.environment),
-            packages=self.environment.packages,
-            devices=[Device(id=g.id, model=g.model, driver=g.driver, firmware=g.firmware) for g in self.lease.gpus],
+            image=setting.image,
+            packages=setting.packages,
+            devices=setting.devices,
         )
 
-    def open_shell(self, args: Sequence[str], out: Path, *, in_place: bool) -> int:
-        """The shell's exit code. There is no canary, so that a cell whose canary fails can be looked into."""
+    def welcome(self) -> list[str]:
+        settings, gpus = self.cell.settings, ", ".join(gpu.id for gpu in self.lease.gpus)
+        holding = f", holding {gpus}" if gpus else ""
+        place = "the checkout itself" if self.in_place else "a private copy of the source"
+        lines = [
+            f"A shell in {self.cell.id}{holding}, on {place}.",
+            f"The up arrow has its commands. What you put in $HWMATRIX_OUT is kept in {self.kept}",
+        ]
+        if settings.ranks:
+            lines.append(f"A run starts each command as ranks ({settings.ranks}); here it is one process.")
+        if self.in_place and settings.install:
+            lines.append("What `install` built inside the source tree is not in the checkout.")
+        return lines
+
+    def run(self) -> int:
+        """Gives the shell's exit code."""
+        self.kept.mkdir(exist_ok=True)
+        try:
+            return self.backend.runtime.run(self._job(), lambda output: None, self.kept).exit_code
+        except (BackendError, MissingMount) as error:
+            raise MachineError(f"{self.cell.id}: {error}") from error
+        finally:
+            shutil.rmtree(self.kept / ".hwmatrix", ignore_errors=True)
+
+    def _job(self) -> Job:
+        """There is no canary, so that a cell whose canary fails can be looked into."""
         facts = facts_at_run_time(self.cell, self.environment.packages, self.lease.gpus)
-        rules = in_force(self.cell, utc_today(), facts).tests
+        rules = in_force(self.cell, self.session.today, facts).tests
+        args = self.session.options.args
         job = make_job(self.cell, self.environment, self.lease.gpus, args=args, rules=rules, canary=False)
         # A container's root would otherwise leave bytecode in the checkout that its owner cannot remove.
-        tidy = {"PYTHONDONTWRITEBYTECODE": EnvChange(value="1")} if in_place else {}
-        job = replace(
+        tidy = {"PYTHONDONTWRITEBYTECODE": EnvChange(value="1")} if self.in_place else {}
+        return replace(
             job,
             interactive=True,
-            in_place=in_place,
+            in_place=self.in_place,
             env=tidy | job.env,
             lease_descriptors=tuple(self.lease.descriptors),
             instructions=replace(job.instructions, timeout=None, ranks=None),
         )
-        try:
-            return self.backend.run(job, lambda output: None, out).exit_code
-        except (BackendError, MissingMount) as trouble:
-            raise MachineError(f"{self.cell.id}: {trouble}") from trouble
 
 
-@contextmanager
-def open_shell(
-    project: Project, cell: Cell, names: Sequence[str], context: BuildContext, progress: Progress, *, in_place: bool
-) -> Iterator[CellShell]:
+def open_shell(session: RunSession, cell: Cell, *, in_place: bool) -> CellShell:
+    """The lease lasts as long as the session."""
     # A rule that skips the cell is no reason to keep anyone from looking at it.
     cell = replace(cell, verdicts=tuple(verdict for verdict in cell.verdicts if verdict.tests))
-    with hold_run(context.run_id):
-        found = triage(project, [cell], names, context, utc_today())
-        with closing(found.backend) as backend:
-            if not found.runnable:
-                advice = advice_on_hardware(project, cell, remote=backend.remote)
-                raise MachineError("\n".join(filter(None, [f"{cell.id}: {found.settled[cell.id].reason}", advice])))
-            if in_place and backend.remote:
-                raise InputError("--mount: the engine is on another machine, which cannot see this checkout")
-            cell = found.runnable[0]
-            environment = _provide(backend, cell)
-            lease = _wait_for_lease(found.pool, cell, context, progress)
-            try:
-                yield CellShell(backend, cell, environment, lease)
-            finally:
-                lease.release()
+    machine = ThisMachine(session, needs_gpus=bool(cell.settings.gpus))
+    backend, site, admitted, refusals = open_backend(session, [cell], machine.site_to_run)
+    if refusals:
+        lines = [f"{cell.id}: {refusals[cell.id].reason}", advice_on_hardware(session, cell)]
+        raise MachineError("\n".join(filter(None, lines)))
+    if in_place and backend.runtime.remote:
+        raise InputError("--mount: the engine is on another machine, which cannot see this checkout")
+    assert site.pool is not None
+    [cell] = admitted
+    environment = _build(backend, cell)
+    lease = _wait_for_lease(session, site.pool, cell)
+    session.resources.callback(lease.release)
+    return CellShell(session, backend, cell, environment, lease, in_place)
 
 
-def _provide(backend: Backend, cell: Cell) -> Environment:
+def _build(backend: Backend, cell: Cell) -> Environment:
     try:
-        return backend.provide(cell)
+        return backend.builder.build(environment_spec(cell))
     except MissingMount as missing:
         raise MachineError(f"{cell.id}: {missing}") from missing
     except NotBuilt as failure:
@@ -101,11 +137,11 @@ def _provide(backend: Backend, cell: Cell) -> Environment:
         raise error(f"{cell.id} was not built ({failure.cause}): {failure}{log}") from failure
 
 
-def _wait_for_lease(pool: Pool, cell: Cell, context: BuildContext, progress: Progress) -> Lease:
-    dispatcher = Dispatcher(pool, None, 1, context.stop, progress.waiting)
-    granted = dispatcher.ask(need_of(cell), cell.id)
-    dispatcher.serve(until=granted.done)
-    try:
-        return granted.result()
-    except Shortfall as shortfall:
-        raise MachineError(f"{cell.id}: {shortfall}") from shortfall
+def _wait_for_lease(session: RunSession, pool: Pool, cell: Cell) -> Lease:
+    request = pool.request(need_of(cell), cell.id)
+    while not (lease := request.poll()):
+        session.progress.waiting(cell.id, request.blockers())
+        if session.stop.wait(_POLL_SECONDS):
+            request.cancel()
+            raise Cancelled
+    return lease

@@ -2,23 +2,16 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from orchestrator.results.encoding import encode
+from orchestrator.results.combine import one_after_another
 from orchestrator.results.parts import missing_parts
-from orchestrator.results.record import FORMAT, Attempt, CellResult, Failure, Origin, Plan, Results, RunFacts
+from orchestrator.results.record import FORMAT, CellResult, Checkout, Origin, Plan, Results, RunFacts
+from orchestrator.util.encoding import encode
 
 # Higher wins, however early it ran; any real result is 2. A cell that was due and never ended is still a gap.
 _STANDING = {"unavailable": 0, "cancelled": 1}
-
-
-class _Take(NamedTuple):
-    """What one run saw of a cell. Failures count its own attempts from 1."""
-
-    attempts: list[Attempt]
-    failures: dict[str, list[Failure]]
 
 
 def with_origins(results: Results) -> Results:
@@ -74,6 +67,7 @@ class _History:
     def __init__(self, origins: list[Origin]) -> None:
         self._age: dict[str | None, int] = {origin.key: index for index, origin in enumerate(origins)}
         self._commit: dict[str | None, str | None] = {origin.key: origin.commit for origin in origins}
+        self._source: dict[str | None, Checkout | None] = {origin.key: origin.source for origin in origins}
 
     def join(self, versions: list[CellResult]) -> CellResult:
         """The result that stands, with the attempts of all the others before its own."""
@@ -83,34 +77,30 @@ class _History:
         commit = self._commit[max((cell.origin for cell in versions), key=self._age.__getitem__)]
         candidates = [cell for cell in versions if self._commit[cell.origin] == commit]
         winner = max(candidates, key=lambda cell: (_STANDING.get(cell.status, 2), self._age[cell.origin]))
-        takes = {key: take for cell in versions for key, take in _takes(cell).items()}
-        attempts: list[Attempt] = []
-        failures: dict[str, list[Failure]] = {}
-        for key in sorted(takes, key=lambda key: (key == winner.origin, self._age[key])):
+        source = self._source[winner.origin]
+        by_origin = {key: part for cell in versions for key, part in _split_by_origin(cell).items()}
+        by_origin[winner.origin] = _split_by_origin(winner)[winner.origin]
+        in_order = []
+        for key in sorted(by_origin, key=lambda key: (key == winner.origin, self._age[key])):
             # A test that another commit broke was fixed, not flaky.
-            for test, found in takes[key].failures.items() if self._commit[key] == commit else ():
-                failures.setdefault(test, []).extend(each.after(len(attempts)) for each in found)
-            attempts += takes[key].attempts
-        return replace(
-            winner,
-            attempts=attempts,
-            tests=[replace(test, failures=failures[test.id]) if test.id in failures else test for test in winner.tests],
-            required=any(cell.required for cell in candidates),
-        )
+            in_order.append(by_origin[key] if self._commit[key] == commit else replace(by_origin[key], tests=[]))
+        joined = one_after_another(in_order, same_code=lambda attempt: self._source.get(attempt.origin) == source)
+        return replace(joined, required=any(cell.required for cell in candidates))
 
 
-def _takes(cell: CellResult) -> dict[str | None, _Take]:
-    takes = {cell.origin: _Take([], {})}
-    places = {}
-    for number, attempt in enumerate(cell.attempts, 1):
-        take = takes.setdefault(attempt.origin, _Take([], {}))
-        take.attempts.append(attempt)
-        places[number] = take, len(take.attempts) - number
-    for test in cell.tests:
-        for failure in test.failures:
-            take, shift = places.get(failure.attempt, (takes[cell.origin], 0))
-            take.failures.setdefault(test.id, []).append(failure.after(shift))
-    return takes
+def _split_by_origin(cell: CellResult) -> dict[str | None, CellResult]:
+    """What each run saw of a cell. Failures count that run's own attempts from 1."""
+    origin_of = {number: attempt.origin for number, attempt in enumerate(cell.attempts, 1)}
+    parts = {}
+    for origin in dict.fromkeys([cell.origin, *origin_of.values()]):
+        numbers = [number for number in origin_of if origin_of[number] == origin]
+        shift = 1 - numbers[0] if numbers else 0
+        tests = []
+        for test in cell.tests:
+            own = [failure for failure in test.failures if origin_of.get(failure.attempt, cell.origin) == origin]
+            tests.append(replace(test, failures=[failure.after(shift) for failure in own]))
+        parts[origin] = replace(cell, attempts=[cell.attempts[number - 1] for number in numbers], tests=tests)
+    return parts
 
 
 def _mixtures(origins: list[Origin]) -> list[str]:

@@ -14,8 +14,8 @@ from pathlib import Path
 import msgspec
 
 from orchestrator.errors import InputError, MachineError, Place, Problem
-from orchestrator.results.encoding import cell_by_cell, encode_in_pieces
 from orchestrator.results.record import FORMAT, CellResult, Results, RunFacts
+from orchestrator.util.encoding import cell_by_cell, encode_in_pieces
 from orchestrator.util.paths import write_atomically
 
 FILE_NAME = "results.json"

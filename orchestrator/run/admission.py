@@ -1,105 +1,116 @@
-"""Before anything is built: which backend works here, and which cells can run on it."""
+"""Decides, before anything is built, whether a cell can run, and in what form."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from datetime import date
-from typing import NamedTuple
+from pathlib import Path
+from string import Template
 
 from msgspec.structs import replace
 
-from orchestrator import backends
-from orchestrator.backends.api import Backend, BackendUnavailable, BuildContext, MissingMount
-from orchestrator.backends.sharing import SharedMachine
-from orchestrator.errors import Cause, MachineError
-from orchestrator.hardware.discovery.find import Machine, find_gpus
+from orchestrator.attempts.jobs import need_of
+from orchestrator.errors import MissingMount, Refusal
+from orchestrator.hardware.discovery.machine import Machine
+from orchestrator.hardware.drivers import is_too_old
+from orchestrator.hardware.model import Gpu, Vendor
 from orchestrator.leases.pool import Pool
 from orchestrator.plan.cell import Cell
+from orchestrator.plan.frameworks.processors import processor_problem
 from orchestrator.plan.verdicts import in_force
 from orchestrator.project import Project
-from orchestrator.results.record import Status
-from orchestrator.run.jobs import need_of, with_host_paths
+from orchestrator.spec.versions import sort_key
 
 
-class Settled(NamedTuple):
-    """The result of a cell that does not get to run."""
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """What is known of the place where cells are to run. What is not known rules nothing out."""
 
-    status: Status
-    reason: str
-    cause: Cause | None = None
-
-
-@dataclass(frozen=True)
-class Triage:
-    backend: Backend
-    machine: Machine
-    pool: Pool
-    runnable: list[Cell]
-    settled: dict[str, Settled]
-
-
-def triage(project: Project, cells: Sequence[Cell], names: Sequence[str], context: BuildContext, today: date) -> Triage:
-    found: dict[str, Triage] = {}
-
-    def runnable(backend: Backend) -> list[Cell]:
-        found[backend.name] = _sort(project, cells, backend, context, today)
-        return found[backend.name].runnable
-
-    backend = open_first(names, context, runnable)
-    if backend.remote:
-        runnable(backend)  # Again, now that the size of its machine is known.
-    return found[backend.name]
+    project: Project
+    today: date
+    #: What mounts are relative to, and the variables that they may name.
+    root: Path
+    environ: Mapping[str, str]
+    has_path: Callable[[str], bool] = lambda path: True
+    #: Which of a cell's settings the backend cannot honour.
+    lacks: Callable[[Cell], str | None] = lambda cell: None
+    #: As `uname -m` names it.
+    processor: str | None = None
+    #: Its drivers decide the toolkit of a cell that names none.
+    machine: Machine | None = None
+    #: Set only if the cells are to run on that very machine.
+    pool: Pool | None = None
+    #: What keeps a vendor's GPUs from reaching any cell.
+    obstacles: Mapping[Vendor, str] = field(default_factory=dict)
 
 
-def open_first(names: Sequence[str], context: BuildContext, cells_for: Callable[[Backend], Sequence[Cell]]) -> Backend:
-    """The first backend that works here. One with nothing to run is not even tried."""
-    refusals: dict[str, str] = {}
-    for name in names:
-        with ExitStack() as unless_chosen:
-            backend = unless_chosen.enter_context(closing(backends.create(name, context)))
-            try:
-                if cells := cells_for(backend):
-                    backend.open(cells)
-            except BackendUnavailable as refusal:
-                refusals[name] = str(refusal)
-                continue
-            unless_chosen.pop_all()
-        for refused, why in refusals.items():
-            context.steps.notice(f"using the {name} backend instead of {refused}: {why}")
-        return backend
-    raise MachineError("\n".join(refusals.values()))
+def admit(cell: Cell, site: Site) -> Cell | Refusal:
+    """The cell as it is to run there, with a toolkit that the driver takes and its mounts' real paths, or why not."""
+    cell = _for_the_driver(cell, site)
+    if skip := in_force(cell, site.today).skip:
+        return Refusal("skipped", skip.reason)
+    if site.pool and (missing := _missing_hardware(cell, site.pool)):
+        return missing
+    if lack := site.lacks(cell):
+        return Refusal("unavailable", lack)
+    try:
+        cell = _with_host_paths(cell, site)
+    except MissingMount as missing_mount:
+        return Refusal("unavailable", str(missing_mount))
+    if fault := _fault_of_machine(cell, site):
+        return Refusal("error", fault, "host")
+    return cell
 
 
-def _sort(project: Project, cells: Sequence[Cell], backend: Backend, context: BuildContext, today: date) -> Triage:
-    needs_gpus = any(cell.settings.gpus for cell in cells)
-    machine = find_gpus(project.catalog, os.environ, remote=backend.remote, ask_drivers=needs_gpus)
-    ledger = None
-    if isinstance(backend, SharedMachine):
-        machine = replace(machine, cpus=machine.cpus or backend.cpus, memory=machine.memory or backend.memory)
-        ledger = backend.ledger
-    pool = Pool(machine, context.run_id, lambda _: backend.clear_dead_runs(), ledger)
-    found = Triage(backend, machine, pool, [], {})
-    for cell in cells:
-        try:
-            settled = _settle(cell, found, today)
-            if settled is None:
-                found.runnable.append(with_host_paths(cell, project.root, os.environ, must_exist=not backend.remote))
-        except MissingMount as missing:
-            settled = Settled("unavailable", str(missing))
-        if settled:
-            found.settled[cell.id] = settled
-    return found
+def old_driver(cell: Cell, site: Site) -> str | None:
+    """Why the machine's driver cannot run the cell as it is planned, with the remedy."""
+    gpu = _with_oldest_driver(cell, site)
+    return site.project.driver_problem(cell, gpu) if gpu else None
 
 
-def _settle(cell: Cell, found: Triage, today: date) -> Settled | None:
-    if skip := in_force(cell, today).skip:
-        return Settled("skipped", skip.reason)
+def _with_oldest_driver(cell: Cell, site: Site) -> Gpu | None:
+    if site.machine is None or not cell.settings.gpus:
+        return None
+    gpus = [gpu for gpu in site.machine.gpus if gpu.hardware == cell.hardware.name and gpu.driver and not gpu.fault]
+    return min(gpus, key=lambda gpu: sort_key(gpu.driver or ""), default=None)
+
+
+def _for_the_driver(cell: Cell, site: Site) -> Cell:
+    gpu = _with_oldest_driver(cell, site)
+    if gpu and gpu.driver and any(is_too_old(gpu.driver, build.min_driver) for build in cell.builds):
+        return site.project.replanned(cell, gpu.driver) or cell
+    return cell
+
+
+def _missing_hardware(cell: Cell, pool: Pool) -> Refusal | None:
     need, vendor = need_of(cell), cell.hardware.vendor
-    if shortfall := found.pool.shortfall(need):
-        if found.pool.is_broken_for(need, vendor):
-            return Settled("error", shortfall, "host" if vendor in found.machine.faults else "device")
-        return Settled("unavailable", shortfall)
-    if lack := found.backend.cannot_honour(cell):
-        return Settled("unavailable", lack)
-    return None
+    shortfall = pool.shortfall(need)
+    if not shortfall:
+        return None
+    if pool.is_broken_for(need, vendor):
+        return Refusal("error", shortfall, "host" if vendor in pool.machine.faults else "device")
+    return Refusal("unavailable", shortfall)
+
+
+def _fault_of_machine(cell: Cell, site: Site) -> str | None:
+    if site.processor and (problem := processor_problem(cell, site.processor)):
+        return problem
+    if site.pool is None or not cell.settings.gpus:
+        return None
+    return old_driver(cell, site) or site.obstacles.get(cell.hardware.vendor)
+
+
+def _with_host_paths(cell: Cell, site: Site) -> Cell:
+    mounts = []
+    for mount in cell.settings.mounts:
+        try:
+            host = Template(mount.host).substitute({name: value for name, value in site.environ.items() if value})
+        except KeyError as unset:
+            raise MissingMount(f"the mount {mount.host} needs the variable {unset.args[0]}, which is not set") from None
+        except ValueError:
+            host = mount.host
+        path = os.path.normpath(site.root / os.path.expanduser(host))
+        if not site.has_path(path):
+            raise MissingMount(f"the mount {path} does not exist on this machine")
+        mounts.append(replace(mount, host=path))
+    return replace(cell, settings=replace(cell.settings, mounts=tuple(mounts))) if mounts else cell

@@ -1,126 +1,100 @@
-"""Pulls, builds and `prepare`: each done once for all the cells that need it, with a log and a retry budget."""
+"""Builds environments side by side, one for each group of cells that share it. No build holds a GPU."""
 
-import re
-import threading
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager, nullcontext
+import dataclasses
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import TypeVar
 
-from orchestrator.backends.api import BackendError, Cancelled, Log, NotBuilt
-from orchestrator.causes.classify import Diagnosis, classify
-from orchestrator.errors import Phase
-from orchestrator.plan.cell import Retry
-from orchestrator.run.events import Progress
-from orchestrator.run.retry import Again, is_retried, with_retries
-from orchestrator.util.logfile import LogFile, Secrets
+from msgspec.structs import replace
+
+from orchestrator.attempts.events import Progress
+from orchestrator.backends.api import Builder
+from orchestrator.backends.job import Environment
+from orchestrator.errors import BackendUnavailable, Cancelled, InputError, MissingMount, NotBuilt, Refusal
+from orchestrator.plan.cell import Cell
+from orchestrator.plan.environment import EnvironmentSpec, environment_spec
+from orchestrator.run.session import RunSession, backends_without_project
+from orchestrator.run.sites import ThisMachine, open_backend
 
 T = TypeVar("T")
+#: These threads mostly wait: `BuildSteps` decides how many steps go on at once.
+_MOST_THREADS = 64
 
 
-class _Try(NamedTuple):
-    value: Any = None
-    failure: Diagnosis | None = None
+def by_environment(cells: Iterable[Cell]) -> dict[EnvironmentSpec, list[Cell]]:
+    groups: dict[EnvironmentSpec, list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(environment_spec(cell), []).append(cell)
+    return groups
 
 
-def diagnose_trouble(trouble: BackendError, log: LogFile, phase: Phase, retry: Retry) -> Diagnosis:
-    """Also ends the log with the trouble."""
-    log.write(f"{trouble}\n".encode(errors="replace"))
-    if trouble.cause is None:
-        return classify(log.tail(), phase=phase, exit_code=trouble.exit_code, patterns=retry.patterns)
-    return Diagnosis(trouble.cause, log.mask(str(trouble)).strip().partition("\n")[0])
+def start_builds(
+    session: RunSession, cells: Iterable[Cell], make: Callable[[EnvironmentSpec, Sequence[Cell]], T]
+) -> list[tuple[list[Cell], "Future[T | Refusal]"]]:
+    """Calls `make` for each group, in threads that end with the session."""
 
-
-class BuildSteps:
-    def __init__(self, folder: Path, secrets: Secrets, progress: Progress, stop: threading.Event, at_once: int) -> None:
-        self.notices: list[str] = []
-        self._folder = folder
-        self.secrets = secrets
-        self._progress = progress
-        self._stop = stop
-        self._results: dict[str, Future[Any]] = {}
-        self._lock = threading.Lock()
-        self._turns = _Turns(at_once)
-
-    def once(self, key: str, label: str, retry: Retry, work: Callable[[Log], T], *, quick: bool = False) -> T:
-        with self._lock:
-            mine = key not in self._results
-            result = self._results.setdefault(key, Future())
-            number = len(self._results)
-        if mine:
-            log = self._folder / f"{number}-{re.sub(r'[^A-Za-z0-9.]+', '-', label)[:80]}.log"
-            try:
-                with nullcontext() if quick else self._turns.take():
-                    result.set_result(self._do(self.secrets.mask_text(label), retry, work, log))
-            except BaseException as error:
-                result.set_exception(error)
-        return cast(T, result.result())
-
-    def notice(self, text: str) -> None:
-        text = self.secrets.mask_text(text)
-        with self._lock:
-            if text in self.notices:
-                return
-            self.notices.append(text)
-        self._progress.notice(text)
-
-    def conceal(self, secret: str) -> None:
-        self.secrets.add(secret)
-
-    def _do(self, label: str, retry: Retry, work: Callable[[Log], T], path: Path) -> T:
-        def attempt() -> _Try:
-            if self._stop.is_set():
-                raise Cancelled
-            with LogFile(path, self.secrets, lambda text: self._progress.output(label, text)) as log:
-                try:
-                    return _Try(work(log.write))
-                except BackendError as trouble:
-                    return _Try(failure=diagnose_trouble(trouble, log, "image", retry))
-
-        def again(tried: _Try) -> Again | None:
-            failure = tried.failure
-            if failure is None or not is_retried(failure.cause, retry):
-                return None
-            return Again(failure.cause, f"{failure.cause}: {failure.evidence}")
-
-        path.unlink(missing_ok=True)
-        self._progress.building(label)
-        started = time.monotonic()
-        failure: str | None = "stopped"
+    def made(spec: EnvironmentSpec, group: Sequence[Cell]) -> T | Refusal:
+        if session.stop.is_set():
+            return Refusal("cancelled")
         try:
-            tried = with_retries(
-                attempt, again, retry, self._stop, lambda why, s: self._progress.retrying(label, why, s)
-            )
-            failure = tried.failure.evidence if tried.failure else None
-        finally:
-            self._progress.built(label, time.monotonic() - started, failure)
-        if tried.failure:
-            raise NotBuilt(tried.failure.evidence, tried.failure.cause, path)
-        return cast(T, tried.value)
+            return make(spec, group)
+        except Cancelled:
+            return Refusal("cancelled")
+        except MissingMount as missing:
+            return Refusal("unavailable", str(missing))
+        except NotBuilt as failure:
+            log = os.path.relpath(failure.log, session.out) if failure.log else None
+            return Refusal("not-built", str(failure), failure.cause, log)
+
+    threads = session.resources.enter_context(ThreadPoolExecutor(_MOST_THREADS, "build"))
+    return [(group, threads.submit(made, spec, group)) for spec, group in by_environment(cells).items()]
 
 
-class _Turns:
-    """Lets a few in at once, the last to ask first: an image that is under way is finished before another is begun."""
+def prebuild(session: RunSession, cells: Sequence[Cell]) -> dict[str, Environment | Refusal]:
+    """By cell id. `prepare` is left to the run, since its data stays on the machine that makes it."""
+    return _ahead_of_a_run(session, cells, lambda builder, spec: builder.build(spec))
 
-    def __init__(self, at_once: int) -> None:
-        self._free = at_once
-        self._waiting: list[object] = []
-        self._changed = threading.Condition()
 
-    @contextmanager
-    def take(self) -> Iterator[None]:
-        me = object()
-        with self._changed:
-            self._waiting.append(me)
-            self._changed.wait_for(lambda: self._free and self._waiting[-1] is me)
-            self._waiting.pop()
-            self._free -= 1
-            self._changed.notify_all()
+def push(session: RunSession, cells: Sequence[Cell], *, source: bool) -> dict[str, dict[str, bool] | Refusal]:
+    """By cell id and then by reference, whether each layer had to be pushed."""
+    names = session.options.backends
+    with_images = tuple(name for name in names if session.unopened_backend(name).builder.has_images)
+    if not with_images:
+        raise InputError(f"hwmatrix images push: the {names[0]} backend has no images; add --backend docker")
+    session.options = dataclasses.replace(session.options, backends=with_images)
+    if not source:
+        cells = [replace(cell, settings=replace(cell.settings, install=())) for cell in cells]
+    return _ahead_of_a_run(session, cells, lambda builder, spec: builder.push(spec, source=source))
+
+
+def prune(root: Path | None, progress: Progress) -> list[str]:
+    """Has every backend remove what is superseded for that checkout, or with None all that it made."""
+    removed = []
+    for backend in backends_without_project(progress):
         try:
-            yield
-        finally:
-            with self._changed:
-                self._free += 1
-                self._changed.notify_all()
+            removed += backend.builder.prune(root)
+        except BackendUnavailable as why:
+            progress.notice(f"no images were looked at: {why}")
+    return removed
+
+
+def _ahead_of_a_run(
+    session: RunSession, cells: Sequence[Cell], make: Callable[[Builder, EnvironmentSpec], T]
+) -> dict[str, T | Refusal]:
+    cells = [_without_data(cell) for cell in cells]
+    machine = ThisMachine(session, needs_gpus=any(cell.settings.gpus for cell in cells))
+    admitted = open_backend(session, cells, machine.site_to_build)
+    outcomes: dict[str, T | Refusal] = dict(admitted.refusals)
+    for group, made in start_builds(session, admitted.cells, lambda spec, _: make(admitted.backend.builder, spec)):
+        outcomes.update((cell.id, made.result()) for cell in group)
+    if session.stop.is_set():
+        raise Cancelled
+    return {cell.id: outcomes[cell.id] for cell in cells}
+
+
+def _without_data(cell: Cell) -> Cell:
+    """Mounts that only `prepare` and the tests read need not be on the machine that builds."""
+    mounts = cell.settings.mounts if cell.settings.install else ()
+    return replace(cell, settings=replace(cell.settings, prepare=(), mounts=mounts))

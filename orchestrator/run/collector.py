@@ -1,59 +1,49 @@
 """Takes each cell's result into the record, and stops the run when going on is pointless."""
 
-import threading
 from collections import Counter
-from collections.abc import Callable
 
-from orchestrator.errors import Cause
+from orchestrator.errors import Cause, Refusal
+from orchestrator.judging.attempt_record import AttemptRecord, Setting
+from orchestrator.judging.conclusion import conclude
 from orchestrator.results.record import FAILING, CellResult, Results
 from orchestrator.results.store import Recorder
-from orchestrator.run.events import Progress
+from orchestrator.run.session import RunSession
 
 #: A run stops for one infrastructure cause at half its cells, but at no fewer and no more than these.
 _FEWEST_TO_STOP, _MOST_TO_STOP = 5, 10
 
 
 class ResultCollector:
-    def __init__(
-        self,
-        results: Results,
-        recorder: Recorder,
-        progress: Progress,
-        notice: Callable[[str], None],
-        stop: threading.Event,
-        *,
-        fail_fast: bool,
-    ) -> None:
+    def __init__(self, session: RunSession, results: Results, recorder: Recorder) -> None:
+        self._session = session
         self._results = results
         self._recorder = recorder
-        self._progress = progress
-        self._notice = notice
-        self._stop = stop
-        self._fail_fast = fail_fast
         self._positions = {cell.id: position for position, cell in enumerate(results.cells)}
         self._left = len(results.cells)
         self._ran = 0
         self._errors: Counter[Cause] = Counter()
-        self._lock = threading.Lock()
 
     def so_far(self, cell_id: str) -> CellResult:
         return self._results.cells[self._positions[cell_id]]
 
+    def refuse(self, cell_id: str, refusal: Refusal, setting: Setting | None = None) -> None:
+        self.enter(conclude(self.so_far(cell_id), [AttemptRecord(refusal=refusal, setting=setting)]))
+
     def enter(self, result: CellResult) -> None:
-        with self._lock:
-            self._results.cells[self._positions[result.id]] = result
-            self._left -= 1
-            why = self._reason_to_stop(result)
+        stop = self._session.stop
+        self._results.cells[self._positions[result.id]] = result
+        self._left -= 1
         self._recorder.changed()
-        self._progress.finished(result)
+        self._session.progress.finished(result)
         if self._recorder.error:
-            self._stop.set()
-        if why and self._left and not self._stop.is_set():
-            self._stop.set()
-            self._notice(f"stopped early: {why}")
+            stop.set()
+        why = self._reason_to_stop(result)
+        if why and self._left and not stop.is_set():
+            stop.set()
+            self._session.notice(f"stopped early: {why}")
 
     def _reason_to_stop(self, result: CellResult) -> str | None:
-        if self._fail_fast and result.status in FAILING:
+        if self._session.options.fail_fast and result.status in FAILING:
             return f"{result.id} is {result.status}, and --fail-fast was given"
         self._ran += bool(result.attempts)
         if result.status != "error" or not result.attempts or result.cause is None:

@@ -2,42 +2,59 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from orchestrator.backends.api import Backend, MissingMount
+from orchestrator.attempts.jobs import make_job
+from orchestrator.errors import InputError, NotBuilt, Refusal
 from orchestrator.hardware.devices import placeholder_gpus
-from orchestrator.hardware.discovery.find import find_gpus
 from orchestrator.hardware.model import Gpu
 from orchestrator.plan.cell import Cell
-from orchestrator.plan.verdicts import in_force, utc_today
-from orchestrator.project import Project
-from orchestrator.run.jobs import make_job, with_host_paths
-from orchestrator.util.logfile import secrets_of
+from orchestrator.plan.environment import environment_spec
+from orchestrator.plan.verdicts import in_force
+from orchestrator.run.admission import Site, admit
+from orchestrator.run.session import RunSession
+from orchestrator.run.sites import ThisMachine
 
 
-def dry_run(
-    project: Project, cells: Sequence[Cell], backend: Backend, args: Sequence[str]
-) -> Iterator[tuple[Cell, str | None, str | None]]:
-    """Each cell with its command, or with the reason that it has none."""
-    present = find_gpus(project.catalog, os.environ, remote=backend.remote).gpus
-    secrets = secrets_of(cells)
-    args = [os.fsdecode(secrets.mask(os.fsencode(word))) for word in args]
+class DryRunLine(NamedTuple):
+    """A cell's command, or the reason that it has none."""
+
+    id: str
+    command: str | None = None
+    reason: str | None = None
+
+
+def lines_for(cells: Sequence[Cell], site: Site, command_of: Callable[[Cell], str]) -> Iterator[DryRunLine]:
     for cell in cells:
-        verdicts = in_force(cell, utc_today())
-        if verdicts.skip:
-            yield cell, None, f"skipped: {verdicts.skip.reason}"
-            continue
-        if lack := backend.cannot_honour(cell):
-            yield cell, None, f"unavailable: {lack}"
-            continue
+        admitted = admit(cell, site)
+        if isinstance(admitted, Refusal):
+            yield DryRunLine(cell.id, reason=f"{admitted.kind}: {admitted.reason}")
+        else:
+            yield DryRunLine(cell.id, command_of(admitted))
+
+
+def masked_args(session: RunSession) -> list[str]:
+    return [os.fsdecode(session.secrets.mask(os.fsencode(word))) for word in session.options.args]
+
+
+def backend_lines(session: RunSession, cells: Sequence[Cell]) -> Iterator[DryRunLine]:
+    """What the backend would start on this machine."""
+    backend = session.unopened_backend()
+    site = ThisMachine(session, needs_gpus=True).site_to_build(backend)
+    present = site.machine.gpus if site.machine else ()
+    args = masked_args(session)
+
+    def command_of(cell: Cell) -> str:
         try:
-            cell = with_host_paths(cell, project.root, os.environ, must_exist=False)
-        except MissingMount as missing:
-            yield cell, None, f"unavailable: {missing}"
-            continue
-        job_in = partial(make_job, cell, gpus=_gpus_for(cell, present), args=args, rules=verdicts.tests, canary=True)
-        yield cell, backend.describe(cell, job_in), None
+            environment = backend.builder.planned(environment_spec(cell))
+        except NotBuilt as error:
+            raise InputError(f"{cell.id}: {error}") from error
+        rules = in_force(cell, session.today).tests
+        job = make_job(cell, environment, _gpus_for(cell, present), args=args, rules=rules, canary=True)
+        return backend.runtime.describe(job)
+
+    return lines_for(cells, site, command_of)
 
 
 def _gpus_for(cell: Cell, present: Sequence[Gpu]) -> Sequence[Gpu]:

@@ -10,7 +10,11 @@ class RunOptions:
     backends: tuple[str, ...]
     #: What --backend said, which the command to reproduce a cell then says too.
     chosen_backend: str | None = None
-    out: Path
+    executor: str = "local"
+    #: Whether to return once a cluster has the attempts.
+    detach: bool = False
+    #: None for a command that only asks questions, and so writes nothing.
+    out: Path | None = None
     #: The selection as it was typed, for the record.
     words: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
@@ -24,3 +28,10 @@ class RunOptions:
     until_fail: bool = False
     #: For a repro or a bisection, which `--failed` does not remember: the words after `hwmatrix repro` that repeat it.
     repro: tuple[str, ...] = ()
+    #: Whether to ignore the verdicts that would excuse a whole cell, and so hide the failure that is looked for.
+    unexcused: bool = False
+    #: Whether the environments were built elsewhere, so that this machine need not be able to build them.
+    prebuilt: bool = False
+    #: Whether the output of cells, and of builds, is shown as it comes.
+    cell_output: bool = False
+    build_output: bool = False

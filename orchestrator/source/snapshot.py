@@ -11,11 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.backends.api import BuildContext, NotBuilt
+from orchestrator.errors import NotBuilt
+from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Source
 from orchestrator.util import paths
-from orchestrator.util.digests import Memo, digest
+from orchestrator.util.digests import digest
 from orchestrator.util.git import ask_git
+from orchestrator.util.memo import Memo
 
 _NEVER = frozenset({".hwmatrix", ".nox"})
 #: What a .gitignore would have said.
@@ -100,9 +102,10 @@ class Snapshot:
 class Sources:
     """One run's snapshots."""
 
-    def __init__(self, context: BuildContext) -> None:
-        self._root = context.root
-        self._outputs = [path for path in (context.out, paths.home(), paths.lock_dir()) if path]
+    def __init__(self, root: Path, out: Path | None = None) -> None:
+        """`out` is the run's own output, which is never source."""
+        self._root = root
+        self._outputs = [path for path in (out, machine_settings().home, machine_settings().lock_dir) if path]
         self._snapshots: Memo[Snapshot] = Memo()
 
     def of(self, source: Source) -> Snapshot:
@@ -113,6 +116,10 @@ class Sources:
             )
         except OSError as error:
             raise NotBuilt(f"cannot copy the source: {error}", "host") from error
+
+    def with_digest(self, wanted: str) -> Snapshot:
+        """One that has been read already."""
+        return next(snapshot for snapshot in list(self._snapshots.values.values()) if snapshot.digest == wanted)
 
     def agent(self) -> Snapshot:
         return self._snapshots.get("agent", lambda: Snapshot(paths.AGENT, walk(paths.AGENT, "", _LITTER)))

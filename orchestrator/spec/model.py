@@ -1,12 +1,13 @@
 """matrix.yaml as it is written. The schema and the reference are generated from these types."""
 
 from datetime import date
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from orchestrator.errors import Cause, Place
 from orchestrator.spec.types import OTHER_KEYS, Text
+from orchestrator.tables import BACKENDS
 
 Texts = tuple[Text, ...]
 
@@ -193,11 +194,17 @@ class Profile(Struct, frozen=True, kw_only=True):
     cover: Annotated[int | None, Meta(ge=1, description="Thin it out as `--cover` does.")] = None
 
 
+if TYPE_CHECKING:
+    BackendName = str
+else:
+    BackendName = Literal[tuple(BACKENDS)]
+
+
 class Spec(Located, frozen=True, kw_only=True):
     """A test matrix for hwmatrix."""
 
     backend: Annotated[
-        tuple[Literal["docker", "venv", "host"], ...],
+        tuple[BackendName, ...],
         doc("Where cells run: the first that works; by default `docker`."),
     ] = ("docker",)
     matrix: Annotated[tuple[Block, ...], doc("One block of axes, or a list of blocks whose rows are joined.")] = ()

@@ -6,13 +6,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from orchestrator.backends.api import Cancelled
-from orchestrator.util import paths
+from orchestrator.errors import Cancelled
+from orchestrator.machine_settings import machine_settings
 from orchestrator.util.digests import digest
 
 
 def _open(purpose: str, name: str) -> int:
-    folder = paths.lock_dir() / "builds"
+    folder = machine_settings().lock_dir / "builds"
     for shared in (folder.parent, folder):
         with suppress(FileExistsError):
             shared.mkdir(parents=True)

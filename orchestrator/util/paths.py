@@ -1,4 +1,4 @@
-"""Where hwmatrix keeps things on this machine."""
+"""Where hwmatrix's own files lie, and how a file is replaced."""
 
 import os
 from collections.abc import Iterable
@@ -8,18 +8,6 @@ _PACKAGE = Path(__file__).parents[1]
 AGENT = _PACKAGE / "agent"
 #: The built-in recipes and Dockerfiles: inside the package in a wheel, beside it in a checkout.
 IMAGES = _PACKAGE / "images" if (_PACKAGE / "images").is_dir() else _PACKAGE.parent / "images"
-
-
-def home() -> Path:
-    """Caches and recorded durations."""
-    if chosen := os.environ.get("HWMATRIX_HOME"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hwmatrix"
-
-
-def lock_dir() -> Path:
-    """Shared by every user and run, so it does not follow TMPDIR."""
-    return Path(os.environ.get("HWMATRIX_LOCK_DIR") or "/tmp/hwmatrix-locks").expanduser().absolute()
 
 
 def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:

@@ -8,7 +8,7 @@ from typing import TextIO
 
 import msgspec
 
-from orchestrator.results.encoding import cell_by_cell, encode_in_pieces
+from orchestrator.util.encoding import cell_by_cell, encode_in_pieces
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Controls but tab and newline, what reorders text on the screen, and what UTF-8 or XML cannot hold.

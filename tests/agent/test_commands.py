@@ -7,7 +7,7 @@ import sys
 import pytest
 from support.agent import Agent, alive
 
-from orchestrator.judging.observation import artifacts, observe
+from orchestrator.judging.job_records import artifacts, read_records
 from orchestrator.plan.cell import EnvChange
 from orchestrator.util.paths import AGENT
 
@@ -188,7 +188,7 @@ def test_a_copy_under_any_name_works_from_inside_a_cell(agent):
     agent.source = agent.source.rename(agent.folder / "source")
     agent.run("pytest test_outer.py")
     assert agent.outcomes == {"test_outer": "passed"}
-    assert [test.id for test in observe(agent.source / "inner").tests] == ["test_inner.py::test_inner"]
+    assert [test.id for test in read_records(agent.source / "inner").tests] == ["test_inner.py::test_inner"]
     assert str(AGENT) not in (agent.source / "path").read_text()
 
 

@@ -14,8 +14,9 @@ import pytest
 from support import needs
 from support.fake_gpus import FakeNvml
 
+from orchestrator.backends.checks import check_disk
 from orchestrator.backends.docker.checks import EngineFacts, ask_engine, check_toolkit
-from orchestrator.doctor.checks import check_disk, check_locks
+from orchestrator.doctor.checks import check_locks
 from orchestrator.hardware.model import Gpu
 
 MATRIX = """

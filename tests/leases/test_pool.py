@@ -11,7 +11,7 @@ from orchestrator.hardware.model import Gpu
 from orchestrator.leases import store
 from orchestrator.leases.lockdir import LockDirectory
 from orchestrator.leases.pool import Need, Pool, hold_run, lock_dir_id, run_is_alive
-from orchestrator.util.paths import lock_dir
+from orchestrator.machine_settings import machine_settings
 
 CPU = Need("cpu", 0)
 ONE = Need("a100", 1)
@@ -158,7 +158,7 @@ def test_a_request_that_is_not_waiting_holds_nobody_back(how):
         pair.cancel()
         assert pair.poll() is None
     elif how == "no longer polled":
-        (reservation,) = lock_dir().glob("gate-*")
+        (reservation,) = machine_settings().lock_dir.glob("gate-*")
         os.utime(reservation, (0, 0))
         assert pair.poll() is None
         assert take(pool(), ONE) is None
@@ -201,8 +201,8 @@ NEEDS = st.builds(
 
 @given(st.lists(NEEDS, max_size=10), st.randoms())
 def test_any_mix_is_served_in_any_order_of_polls_and_leaves_no_file(needs, random):
-    shutil.rmtree(lock_dir())
-    lock_dir().mkdir()
+    shutil.rmtree(machine_settings().lock_dir)
+    machine_settings().lock_dir.mkdir()
     requests = [pool(3, 2).request(need, "cell") for need in needs]
     running = {}
     while requests or running:
@@ -219,14 +219,14 @@ def test_any_mix_is_served_in_any_order_of_polls_and_leaves_no_file(needs, rando
         ended = random.choice(list(running))
         ended.release()
         del running[ended]
-    assert os.listdir(lock_dir()) == []
+    assert os.listdir(machine_settings().lock_dir) == []
 
 
 def test_foreign_files_in_the_directory_do_no_harm():
-    (lock_dir() / "lease-garbage").write_bytes(b'{"holder": "\xff')
-    (lock_dir() / "lease-folder").mkdir()
-    (lock_dir() / "gate-link").symlink_to("nowhere")
-    os.mkfifo(lock_dir() / "lease-pipe")
+    (machine_settings().lock_dir / "lease-garbage").write_bytes(b'{"holder": "\xff')
+    (machine_settings().lock_dir / "lease-folder").mkdir()
+    (machine_settings().lock_dir / "gate-link").symlink_to("nowhere")
+    os.mkfifo(machine_settings().lock_dir / "lease-pipe")
     assert take(pool(), Need("a100", "all", exclusive=True))
 
 

@@ -140,7 +140,7 @@ def test_reports_import_no_heavy_library():
 
 
 def test_a_run_off_a_terminal_and_a_cluster_imports_the_code_for_neither():
-    code = "import sys, orchestrator.cli.commands.run, orchestrator.cli.running as c\n"
+    code = "import sys, orchestrator.cli.commands.run, orchestrator.report.watch as c\n"
     code += "with c.open_view(1): print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], text=True, capture_output=True, check=True).stdout.split()
     assert not {"rich", "jinja2", "orchestrator.executors.slurm"} & set(modules)

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from orchestrator.backends.api import Cancelled
+from orchestrator.errors import Cancelled
 from orchestrator.plan.cell import Retry
 from orchestrator.run.retry import Again, with_retries
 

@@ -6,9 +6,8 @@ import os
 import pytest
 from support.matrices import ids, load, mistakes
 
-from orchestrator.backends.api import NotBuilt
 from orchestrator.backends.docker.building.dockerfiles import Dockerfile
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, NotBuilt
 from orchestrator.hardware.catalog import load_catalog
 from orchestrator.hardware.discovery.inventory import read_inventory
 from orchestrator.packages.requirements import Requirements

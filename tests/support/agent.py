@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from orchestrator.backends.job import Instructions
-from orchestrator.judging.observation import done_file, observe
+from orchestrator.judging.job_records import done_file, read_records
 from orchestrator.util.paths import AGENT
 
 
@@ -52,7 +52,7 @@ class Agent:
         finally:
             process.terminate()
         assert process.returncode == code, self.log
-        self.seen = observe(self.out)
+        self.seen = read_records(self.out)
         self.tests = {test.id.rpartition("::")[2]: test for test in self.seen.tests}
         self.outcomes = {name: test.outcome for name, test in self.tests.items()}
         return self.seen

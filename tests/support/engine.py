@@ -49,10 +49,10 @@ def pytest_sessionfinish(session):
     top = session.config._tmp_path_factory.getbasetemp()
     if hasattr(session.config, "workerinput") or not any([*top.glob(_NEEDED), *top.glob(f"*/{_NEEDED}")]):
         return
-    from orchestrator.backends.api import BackendUnavailable
     from orchestrator.backends.docker import layout
     from orchestrator.backends.docker.building import prune
     from orchestrator.backends.docker.engine.connection import Engine
+    from orchestrator.errors import BackendUnavailable
 
     def made_here(labels):
         return labels[layout.KIND] != "python" and labels.get(layout.CHECKOUT, "").startswith(f"{top}/")

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.results.repeats import wilson_interval
-from orchestrator.util.logfile import LogFile, Secrets
+from orchestrator.results.rates import wilson_interval
+from orchestrator.util.logfile import LogFile
+from orchestrator.util.secrets import Secrets
 
 
 @given(st.lists(st.sampled_from([b"abab", b"ab", b"a", b"c", b"ababc", b"\n"]), max_size=12), st.integers(1, 6))

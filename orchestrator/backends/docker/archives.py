@@ -13,7 +13,7 @@ from datetime import datetime, timezone
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from orchestrator.backends.api import BackendError
+from orchestrator.errors import BackendError
 from orchestrator.packages.indexes.settings import Files
 from orchestrator.source.snapshot import Snapshot
 

@@ -7,11 +7,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from orchestrator.backends.api import BackendError, BackendUnavailable
+from orchestrator.backends.checks import Check, check_disk, from_sentence
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.engine.endpoint import find_endpoint, is_remote
-from orchestrator.doctor.checks import Check, check_disk, from_sentence
-from orchestrator.errors import MachineError
+from orchestrator.errors import BackendError, BackendUnavailable, MachineError
 from orchestrator.hardware.devices import cdi_name, choose_route
 from orchestrator.hardware.model import Gpu
 

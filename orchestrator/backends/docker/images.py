@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.backends.api import BackendError
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.engine.connection import Engine
+from orchestrator.errors import BackendError
 from orchestrator.packages.installed import Installed
-from orchestrator.util.digests import digest, recall
+from orchestrator.util.digests import digest
+from orchestrator.util.disk_cache import recall
 
 
 @dataclass(frozen=True)

@@ -1,44 +1,50 @@
 """Whatever PATH finds. Nothing is installed, so a cell runs only if what it asks for is already there."""
 
-import os
 from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from orchestrator.backends.api import Log, NotBuilt
+from orchestrator.backends.api import Builder, Runtime
 from orchestrator.backends.local import trees
-from orchestrator.backends.local.backend import LocalBackend
+from orchestrator.backends.local.builder import TreeBuilder
+from orchestrator.backends.local.runtime import ProcessRuntime
 from orchestrator.backends.local.trees import Built
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import NotBuilt
+from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.installed import Installed
 from orchestrator.packages.requirements import Requirements
-from orchestrator.plan.cell import Cell
+from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.util.digests import digest
 
 
-class HostBackend(LocalBackend):
-    name = "host"
+def create(context: BuildContext) -> tuple[Builder, Runtime]:
+    runtime = ProcessRuntime(context, "host", activation=lambda tree: {})
+    return HostBuilder(context, runtime), runtime
 
+
+class HostBuilder(TreeBuilder):
     @cached_property
     def _found(self) -> Installed:
-        return Installed.here(dict(os.environ))
+        return Installed.here(dict(machine_settings().environ))
 
-    def cannot_honour(self, cell: Cell) -> str | None:
-        if lacking := super().cannot_honour(cell):
-            return lacking
-        if cell.pins.forced:
+    def refusal(self, spec: EnvironmentSpec) -> str | None:
+        if spec.pins.forced:
             return "the host backend installs nothing, so it cannot try another release; use --backend venv"
-        if not self._found.has_python(cell.python):
-            return f"the cell needs Python {cell.python}, and the host has {self._found.python or 'none'}"
-        for build in cell.builds:
+        if self._context.for_other_machines and not (spec.install or spec.prepare):
+            return None  # Only that machine knows what it has.
+        if not self._found.has_python(spec.python):
+            return f"the cell needs Python {spec.python}, and the host has {self._found.python or 'none'}"
+        for build in spec.builds:
             if build.version in ("latest", "nightly"):
                 return f"the host backend cannot vouch for {build.framework} {build.version}; say `preinstalled`"
         try:
-            wanted = Requirements(cell.settings.pip, self._context.root).wanted
+            wanted = Requirements(spec.pip, self._context.root).wanted
         except (NotBuilt, OSError) as error:
             return str(error)
-        frameworks = [build.requirements[0] for build in cell.builds if build.requirements]
+        frameworks = [build.requirements[0] for build in spec.builds if build.requirements]
         return next(filter(None, map(self._unmet, frameworks + wanted)), None)
 
     def _unmet(self, line: str) -> str | None:
@@ -57,17 +63,11 @@ class HostBackend(LocalBackend):
             return None
         return f"the cell needs {requirement}, and the host has {version or 'none'}; this backend installs nothing"
 
-    def _name(self, cell: Cell, *, dry: bool) -> Path:
+    def _name(self, spec: EnvironmentSpec, *, dry: bool) -> Path:
         return trees.tree("host", self._found)
 
-    def _packages_for(self, cell: Cell, tree: Path) -> Built:
+    def _packages_for(self, spec: EnvironmentSpec, tree: Path) -> Built:
         return Built(id=digest(self._found), inventory=self._found)
 
-    def _enforce_pins(self, cell: Cell, tree: Path, log: Log) -> None:
+    def _enforce_pins(self, spec: EnvironmentSpec, tree: Path, log: Log) -> None:
         """The host's packages are not hwmatrix's to change."""
-
-    def _activation(self, tree: Path) -> dict[str, str | None]:
-        return {}
-
-    def _inventory(self, tree: Path) -> Installed:
-        return Installed.here(dict(os.environ))

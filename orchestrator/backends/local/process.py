@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from orchestrator.backends.api import BackendError, BuildContext, Cancelled, Log
 from orchestrator.backends.job import JobExit
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import BackendError, Cancelled
 from orchestrator.leases.pool import lock_dir_id
 
 #: Finds a cell's processes even after they have left its session: LOCKS/RUN/ATTEMPT.

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import msgspec
 
+from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.installed import Installed
-from orchestrator.util import paths
 from orchestrator.util.digests import digest
 
 #: The files in which installers record absolute paths.
@@ -34,11 +34,11 @@ class Built(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def folder_of_all() -> Path:
-    return paths.home() / "trees"
+    return machine_settings().home / "trees"
 
 
 def install_caches() -> Path:
-    return paths.home() / "install-cache"
+    return machine_settings().home / "install-cache"
 
 
 def tree(*inputs: object) -> Path:
@@ -78,7 +78,7 @@ def slot(pool: str) -> Iterator[Path]:
 @contextmanager
 def if_vacant(folder: Path) -> Iterator[bool]:
     """Whether no attempt works in it. The lock lies outside, so that it outlasts the folder's removal."""
-    path = paths.home() / "slots" / folder.name
+    path = machine_settings().home / "slots" / folder.name
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "w") as lock:
         try:

@@ -6,98 +6,102 @@ import sys
 from pathlib import Path
 
 from orchestrator.agent.plugin.hwmatrix_pytest.protocol import pth_text
-from orchestrator.backends.api import BackendError, Log
+from orchestrator.backends.api import Builder, Runtime
 from orchestrator.backends.command_line import secret_values
 from orchestrator.backends.local import trees
-from orchestrator.backends.local.backend import LocalBackend, with_changes
+from orchestrator.backends.local.builder import TreeBuilder
 from orchestrator.backends.local.process import run_process
+from orchestrator.backends.local.runtime import ProcessRuntime, with_changes
 from orchestrator.backends.local.trees import RECEIPT, Built
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import BackendError
 from orchestrator.hardware.devices import process_devices
+from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.indexes.settings import kit_folder
-from orchestrator.packages.installed import Installed
 from orchestrator.packages.layers import PackageLayer
 from orchestrator.packages.uv import uv_path
-from orchestrator.plan.cell import Cell
+from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.util import paths
 
 _OWN_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-class VenvBackend(LocalBackend):
-    name = "venv"
+def create(context: BuildContext) -> tuple[Builder, Runtime]:
+    runtime = ProcessRuntime(context, "venv", _activation)
+    return VenvBuilder(context, runtime), runtime
 
-    def _layers(self, cell: Cell, *, dry: bool) -> list[PackageLayer]:
-        python = cell.python or _OWN_PYTHON
-        return self._packages.layers(cell, tools=("pytest", "pip"), python=python, python_is_sure=True, dry=dry)
 
-    def cannot_honour(self, cell: Cell) -> str | None:
-        for build in cell.builds:
+def _activation(tree: Path) -> dict[str, str | None]:
+    path = f"{tree}/venv/bin{os.pathsep}{machine_settings().environ.get('PATH', os.defpath)}"
+    elsewhere = (
+        "PYTHONPATH",
+        "PYTHONHOME",
+        "PIP_TARGET",
+        "PIP_PREFIX",
+        "PIP_USER",
+        "UV_PYTHON",
+        "UV_SYSTEM_PYTHON",
+    )
+    # A hard link would let a cell rewrite uv's cache, and with it every environment.
+    return {**dict.fromkeys(elsewhere), "VIRTUAL_ENV": f"{tree}/venv", "PATH": path, "UV_LINK_MODE": "copy"}
+
+
+class VenvBuilder(TreeBuilder):
+    def _layers(self, spec: EnvironmentSpec, *, dry: bool) -> list[PackageLayer]:
+        python = spec.python or _OWN_PYTHON
+        return self._packages.layers(spec, tools=("pytest", "pip"), python=python, python_is_sure=True, dry=dry)
+
+    def refusal(self, spec: EnvironmentSpec) -> str | None:
+        for build in spec.builds:
             if not build.requirements:
                 return f"a new virtual environment has no preinstalled {build.framework}; use the host backend"
-        return super().cannot_honour(cell)
+        return None
 
-    def _name(self, cell: Cell, *, dry: bool) -> Path:
-        layers = [layer.digest for layer in self._layers(cell, dry=dry)]
-        return trees.tree("venv", layers, _interpreter(cell), str(paths.AGENT))
+    def _name(self, spec: EnvironmentSpec, *, dry: bool) -> Path:
+        layers = [layer.digest for layer in self._layers(spec, dry=dry)]
+        return trees.tree("venv", layers, _interpreter(spec), str(paths.AGENT))
 
-    def _packages_for(self, cell: Cell, tree: Path) -> Built:
-        layers = self._layers(cell, dry=False)
+    def _packages_for(self, spec: EnvironmentSpec, tree: Path) -> Built:
+        layers = self._layers(spec, dry=False)
         label = "environment with " + ", ".join(layer.label for layer in layers)
         if (tree / "venv").exists() and (tree / RECEIPT).exists() and not (tree / "venv/bin/python").exists():
             trees.remove(tree)  # Its interpreter has been uninstalled.
-        built = self._ensure(cell, tree, label, "", lambda log: self._build(cell, layers, tree, log))
+        built = self._ensure(spec, tree, label, "", lambda log: self._build(spec, layers, tree, log))
         for notice in built.notices:
             self._context.steps.notice(notice)
         return built
 
-    def _activation(self, tree: Path) -> dict[str, str | None]:
-        path = f"{tree}/venv/bin{os.pathsep}{os.environ.get('PATH', os.defpath)}"
-        elsewhere = (
-            "PYTHONPATH",
-            "PYTHONHOME",
-            "PIP_TARGET",
-            "PIP_PREFIX",
-            "PIP_USER",
-            "UV_PYTHON",
-            "UV_SYSTEM_PYTHON",
-        )
-        # A hard link would let a cell rewrite uv's cache, and with it every environment.
-        return {**dict.fromkeys(elsewhere), "VIRTUAL_ENV": f"{tree}/venv", "PATH": path, "UV_LINK_MODE": "copy"}
+    def _enforce_pins(self, spec: EnvironmentSpec, tree: Path, log: Log) -> None:
+        for layer in self._packages.pin_layers(spec):
+            self._shell(spec, layer, self._packages.script(layer, {}), tree, log)
 
-    def _inventory(self, tree: Path) -> Installed:
-        return Installed.here(with_changes(dict(os.environ), self._activation(tree)))
-
-    def _enforce_pins(self, cell: Cell, tree: Path, log: Log) -> None:
-        for layer in self._packages.pin_layers(cell):
-            self._shell(cell, layer, self._packages.script(layer, {}), tree, log)
-
-    def _build(self, cell: Cell, layers: list[PackageLayer], tree: Path, log: Log) -> Built:
-        create = ["venv", "--no-project", "--relocatable", "--python", _interpreter(cell), str(tree / "venv")]
-        self._shell(cell, None, f'"$uv" {shlex.join(create)}', tree, log)
+    def _build(self, spec: EnvironmentSpec, layers: list[PackageLayer], tree: Path, log: Log) -> Built:
+        create = ["venv", "--no-project", "--relocatable", "--python", _interpreter(spec), str(tree / "venv")]
+        self._shell(spec, None, f'"$uv" {shlex.join(create)}', tree, log)
         for layer in layers:
             installed = self._inventory(tree).packages if layer.held else {}
-            self._shell(cell, layer, self._packages.script(layer, installed), tree, log)
+            self._shell(spec, layer, self._packages.script(layer, installed), tree, log)
         for site in tree.glob("venv/lib/*/site-packages"):
             (site / "hwmatrix.pth").write_text(pth_text(str(paths.AGENT / "plugin")), encoding="utf-8")
         notices = tuple(notice for layer in layers for notice in self._packages.vendors.notices(layer.builds))
         return Built(id="", inventory=self._inventory(tree), notices=notices)
 
-    def _shell(self, cell: Cell, layer: PackageLayer | None, script: str, tree: Path, log: Log) -> None:
-        with kit_folder(self._packages.kit(layer, secret_values(cell.settings.pass_env))) as kit:
+    def _shell(self, spec: EnvironmentSpec, layer: PackageLayer | None, script: str, tree: Path, log: Log) -> None:
+        with kit_folder(self._packages.kit(layer, secret_values(spec.secrets))) as kit:
             values = {"kit": str(kit), "uv": uv_path(), "python": f"{tree}/venv/bin/python"}
             lines = [*(f"{name}={shlex.quote(value)}" for name, value in values.items()), script]
             # No cell runs in this tree, so it may share its files with uv's cache unless a recipe mends them.
-            mends = any(build.after_install for build in cell.builds)
-            changes = self._activation(tree) | process_devices("cpu", ()) | ({} if mends else {"UV_LINK_MODE": None})
+            mends = any(build.after_install for build in spec.builds)
+            changes = _activation(tree) | process_devices("cpu", ()) | ({} if mends else {"UV_LINK_MODE": None})
             env = with_changes(self._packages.settings.process_env(kit), changes)
             code = run_process(self._context, ["sh", "-ec", "\n".join(lines)], env, tree, log).exit_code
         if code and layer:
             raise BackendError(f"installing {layer.label} failed with exit code {code}", exit_code=code)
         if code:
             raise BackendError(
-                f"Python {cell.python or _OWN_PYTHON} is not on PATH, and uv could not provide it", cause="host"
+                f"Python {spec.python or _OWN_PYTHON} is not on PATH, and uv could not provide it", cause="host"
             )
 
 
-def _interpreter(cell: Cell) -> str:
-    return cell.python if cell.python and cell.python != _OWN_PYTHON else os.path.realpath(sys.executable)
+def _interpreter(spec: EnvironmentSpec) -> str:
+    return spec.python if spec.python and spec.python != _OWN_PYTHON else os.path.realpath(sys.executable)

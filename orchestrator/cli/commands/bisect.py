@@ -1,41 +1,25 @@
 """hwmatrix bisect"""
 
 import argparse
+import dataclasses
 import os
-import platform
 import sys
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec.structs import replace
 from packaging.version import Version
 
-from orchestrator.backends.api import BuildContext, Cancelled, NotBuilt
-from orchestrator.bisect.bisection import Answer, Bisection, Inconclusive
+from orchestrator.bisect.bisection import Answer, Bisection
+from orchestrator.bisect.trials import Trials
 from orchestrator.cli.options import positive
-from orchestrator.cli.running import (
-    add_build_options,
-    backend_names,
-    on_signals,
-    output_folder,
-    unopened_backend,
-    watch_run,
-)
-from orchestrator.errors import MACHINE_CAUSES, Exit, InputError, MachineError, Problem
-from orchestrator.packages.indexes.releases import list_releases
+from orchestrator.cli.running import add_build_options, add_executor_option, build_options_of
+from orchestrator.errors import Exit, InputError, Problem
 from orchestrator.packages.indexes.vendors import distribution
-from orchestrator.plan.cell import Cell, Pins, Selection
-from orchestrator.project import Project, open_project
-from orchestrator.report.live import open_view
-from orchestrator.reproduce.cells import advice_on_hardware, nearest_cell, one_cell
+from orchestrator.plan.cell import Cell, Pins
+from orchestrator.project import open_project
+from orchestrator.reproduce.cells import nearest_cell, one_cell
 from orchestrator.reproduce.recorded_cell import open_recording, package_name, parse_version
-from orchestrator.results.record import CellResult
-from orchestrator.run.options import RunOptions
-from orchestrator.run.prebuild import prebuild
-from orchestrator.run.runner import new_context
+from orchestrator.run.folder import output_folder
 from orchestrator.util.text import abbreviated_list, escape_line, print_json, print_lines, shorten
 
 EXAMPLES = """\
@@ -57,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repeat", type=positive, default=1, metavar="N", help="good means N passes in a row")
     parser.add_argument("--hardware", metavar="H", help="run the nearest cell on this hardware instead")
     add_build_options(parser)
+    add_executor_option(parser)
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="for each step's results (default: .hwmatrix/repros/TIME)"
     )
@@ -77,10 +62,16 @@ def execute(options: argparse.Namespace) -> int:
 
     if cell is not named:
         say(f"note: on {options.hardware}, the nearest cell to {named.id} is {cell.id}")
-    # A verdict on the whole cell would hide the very failure that is looked for.
-    cell = replace(cell, verdicts=tuple(each for each in cell.verdicts if each.tests or each.kind == "skip"))
-    names = backend_names(project, options)
-    trials = _Trials(project, cell, options, names, output_folder(project, options.out, "repros"))
+    out = output_folder(project.root, options.out, "repros")
+    run_options = dataclasses.replace(
+        build_options_of(project, options, out),
+        chosen_backend=None,
+        executor=options.on or "local",
+        args=tuple(options.args),
+        repeat=options.repeat,
+        repro=(*options.cell, *(("--hardware", options.hardware) if options.hardware else ())),
+    )
+    trials = Trials(project, cell, run_options, out)
     bisection = Bisection(run=trials.run, installs=trials.installs, releases=trials.releases, say=say)
     answer = bisection.over_releases(*versions) if versions else bisection.over_packages(*recorded)
     if options.json:
@@ -124,77 +115,6 @@ def _recorded_pins(cell_id: str, options: argparse.Namespace) -> list[Pins]:
     if problems:
         raise InputError(*problems)
     return pins
-
-
-@dataclass
-class _Trials:
-    project: Project
-    cell: Cell
-    options: argparse.Namespace
-    backends: tuple[str, ...]
-    out: Path
-    count: int = 0
-    #: By folder, the command that repeats a step.
-    repro: dict[str, str] = field(default_factory=dict)
-
-    def run(self, pins: Pins) -> tuple[CellResult, str]:
-        options = self.options
-        self.count += 1
-        folder = output_folder(self.project, self.out / f"step-{self.count}")
-        shown = os.path.relpath(folder) if folder.is_relative_to(Path.cwd()) else str(folder)
-        run_options = RunOptions(
-            backends=self.backends,
-            out=folder,
-            words=(self.cell.id,),
-            args=tuple(options.args),
-            jobs=options.jobs,
-            rebuild=options.rebuild and self.count == 1,
-            repeat=options.repeat,
-            until_fail=options.repeat > 1,
-            repro=(*options.cell, *(("--hardware", options.hardware) if options.hardware else ()), "--from", shown),
-        )
-        selection = Selection(cells=(replace(self.cell, pins=pins),), picks_hardware=True)
-        results = watch_run(
-            self.project, selection, run_options, cell_output=options.verbose, build_output=options.verbose
-        )
-        if results.interrupted:
-            raise KeyboardInterrupt
-        result = results.cells[0]
-        if result.status == "unavailable":
-            with unopened_backend(self.project, self.backends[0]) as backend:
-                advice = advice_on_hardware(self.project, self.cell, remote=backend.remote)
-            raise MachineError("\n".join(filter(None, [f"{self.cell.id}: {result.reason}", advice])))
-        self.repro[shown] = result.repro
-        return result, shown
-
-    def installs(self, pins: Pins) -> bool:
-        settings = self.cell.settings
-        if not (settings.install or settings.prepare):
-            return False
-        bare = replace(self.cell, pins=pins, settings=replace(settings, install=(), prepare=()))
-        with self._context() as context:
-            built = prebuild([bare], self.backends, context)[bare.id]
-        if isinstance(built, NotBuilt) and built.cause in MACHINE_CAUSES:
-            raise MachineError(escape_line(f"The bisection stops, since the packages cannot be fetched: {built}"))
-        return not isinstance(built, NotBuilt)
-
-    def releases(self, name: str, ends: tuple[Version, Version], python: str | None) -> list[Version]:
-        with self._context() as context:
-            try:
-                return list_releases(context, self.cell, name, ends, python or platform.python_version())
-            except NotBuilt as failure:
-                error = MachineError if failure.cause in MACHINE_CAUSES else Inconclusive
-                raise error(escape_line(f"The releases of {name} cannot be listed: {failure}")) from failure
-
-    @contextmanager
-    def _context(self) -> Iterator[BuildContext]:
-        """For the work between steps."""
-        stop, options = threading.Event(), RunOptions(backends=self.backends, out=self.out)
-        with open_view(0, build_output=self.options.verbose) as view, on_signals(stop.set):
-            try:
-                yield new_context(self.project, (self.cell,), options, view, stop)[0]
-            except Cancelled:
-                raise KeyboardInterrupt from None
 
 
 def _account(answer: Answer, repro: dict[str, str]) -> Iterator[str]:

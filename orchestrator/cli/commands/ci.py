@@ -1,7 +1,6 @@
 """hwmatrix ci"""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from orchestrator.ci.systems import buildkite, github, gitlab
 from orchestrator.cli.options import add_cover, add_words, project_of
 from orchestrator.errors import Exit, HwmatrixError, InputError
 from orchestrator.history.durations import read_durations
+from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Selection
 from orchestrator.plan.select import condition_writer
 from orchestrator.plan.verdicts import in_force, utc_today
@@ -63,9 +63,7 @@ def execute(options: argparse.Namespace) -> int:
         document = github.matrix(builds if options.builds else tests)
     else:
         pipeline = gitlab.pipeline if options.system == "gitlab" else buildkite.pipeline
-        document = pipeline(
-            tests, builds if os.environ.get("HWMATRIX_REGISTRY") else [], scripts.file_option(project.file)
-        )
+        document = pipeline(tests, builds if machine_settings().registry else [], scripts.file_option(project.file))
     print(as_json(document) if options.json or options.system == "github" else as_yaml(document))
     thinned = f" (of {selection.uncovered_count:,}, by --cover {selection.cover})" if selection.uncovered_count else ""
     print(f"cells: {len(cells):,}{thinned}; test jobs: {len(tests)}", file=sys.stderr)

@@ -1,7 +1,6 @@
 """hwmatrix completion, and the answers to a shell that is completing a command line."""
 
 import argparse
-import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from argcomplete.shell_integration import shellcode
 
 from orchestrator.cli.main import COMMANDS, parser_of
 from orchestrator.errors import Exit, HwmatrixError
+from orchestrator.machine_settings import machine_settings
 
 EXAMPLES = """\
 examples:
@@ -37,7 +37,7 @@ def answer_the_shell() -> None:
     top.add_argument("--version", action="store_true")
     top.add_argument("-f", "--file", dest="leading_file")
     commands = top.add_subparsers()
-    typed = os.environ.get("COMP_LINE", "").split()
+    typed = machine_settings().environ.get("COMP_LINE", "").split()
     for name, summary in COMMANDS.items():
         # Importing every command would make each press of Tab slow.
         parents = [parser_of(name)] if name in typed else []
@@ -70,9 +70,9 @@ def _completer_of(action: argparse.Action) -> Callable[..., Iterable[str]] | Non
 
 
 def _backends(**_: Any) -> Iterable[str]:
-    from orchestrator import backends
+    from orchestrator import tables
 
-    return backends.NAMES
+    return tables.BACKENDS
 
 
 def _from_the_matrix(argument: str, *, prefix: str, parsed_args: argparse.Namespace, **_: Any) -> Iterable[str]:

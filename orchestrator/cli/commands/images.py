@@ -1,22 +1,24 @@
+"""hwmatrix images"""
+
 import argparse
 import json
 import sys
-import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TypeVar
 
-from orchestrator.backends.api import BackendUnavailable, BuildContext, Cancelled, NotBuilt
+from orchestrator import tables
 from orchestrator.cli.options import add_selection, project_of, selection_of
-from orchestrator.cli.running import add_build_options, backend_names, on_signals
-from orchestrator.errors import MACHINE_CAUSES, Exit, InputError, suggestion
-from orchestrator.history.project_history import new_run_folder
+from orchestrator.cli.running import add_build_options, build_options_of
+from orchestrator.errors import MACHINE_CAUSES, Cancelled, Exit, InputError, Refusal, suggestion
+from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
-from orchestrator.plan.verdicts import in_force, utc_today
 from orchestrator.project import open_project
 from orchestrator.report.live import open_view
-from orchestrator.run.options import RunOptions
-from orchestrator.run.prebuild import prebuild, push
-from orchestrator.run.runner import new_context
+from orchestrator.report.watch import watched_session
+from orchestrator.run.builds import prebuild, prune, push
+from orchestrator.run.folder import output_folder
+from orchestrator.run.session import RunSession
 from orchestrator.util.text import escape_line
 
 EXAMPLES = """\
@@ -56,23 +58,15 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _bootstrap(options: argparse.Namespace) -> int:
-    from orchestrator.backends.docker.building.bootstrap import bootstrap
-
-    name = bootstrap(lambda output: print(output.decode(errors="replace"), end="", file=sys.stderr))
+    name = tables.load(tables.BOOTSTRAP)(lambda output: print(output.decode(errors="replace"), end="", file=sys.stderr))
     print(json.dumps({"image": name}) if options.json else name)
     return Exit.OK
 
 
 def _prune(options: argparse.Namespace) -> int:
-    from orchestrator.backends.docker.building.prune import prune
-    from orchestrator.backends.local.prune import prune as prune_trees
-
     root = None if options.all else open_project(options.file).root
-    removed = prune_trees(root)
-    try:
-        removed += prune(root)
-    except BackendUnavailable as why:
-        print(f"note: no images were looked at: {why}", file=sys.stderr)
+    with open_view(0) as view:
+        removed = prune(root, view)
     print(json.dumps({"removed": removed}) if options.json else "\n".join(removed) or "Nothing to remove.")
     return Exit.OK
 
@@ -85,19 +79,9 @@ def _build(options: argparse.Namespace) -> int:
 
 
 def _push(options: argparse.Namespace) -> int:
-    from orchestrator.backends.docker.registry.layers import registry_address
-
-    if not registry_address():
+    if not machine_settings().registry:
         raise InputError("hwmatrix images push: set HWMATRIX_REGISTRY, for example to registry.example.com/team")
-
-    def work(
-        cells: Sequence[Cell], names: Sequence[str], context: BuildContext
-    ) -> Mapping[str, dict[str, bool] | NotBuilt]:
-        if "docker" not in names:
-            raise InputError(f"hwmatrix images push: the {names[0]} backend has no images; add --backend docker")
-        return push(cells, context, source=options.source)
-
-    done, failures = _for_cells(options, work)
+    done, failures = _for_cells(options, partial(push, source=options.source))
     images = dict(sorted(pair for layers in done.values() for pair in layers.items()))  # True sorts last, and wins.
     if done and not images:
         print("Nothing to push: these cells have no package layers; --source pushes the rest.", file=sys.stderr)
@@ -107,28 +91,31 @@ def _push(options: argparse.Namespace) -> int:
 
 
 def _for_cells(
-    options: argparse.Namespace,
-    work: Callable[[Sequence[Cell], Sequence[str], BuildContext], Mapping[str, T | NotBuilt]],
-) -> tuple[dict[str, T], dict[str, NotBuilt]]:
+    options: argparse.Namespace, work: Callable[[RunSession, Sequence[Cell]], Mapping[str, T | Refusal]]
+) -> tuple[dict[str, T], dict[str, Refusal]]:
     """What `work` made for the selected cells, and where it failed."""
     project = project_of(options)
-    cells = tuple(cell for cell in selection_of(project, options).cells if not in_force(cell, utc_today()).skip)
-    if not cells:
+    cells = selection_of(project, options).cells
+    run_options = build_options_of(project, options, output_folder(project.root, None))
+    with watched_session(project, run_options, cells) as session:
+        outcomes = work(session, cells)
+    made, failures = {}, {}
+    for cell, outcome in outcomes.items():
+        if not isinstance(outcome, Refusal):
+            made[cell] = outcome
+        elif outcome.kind != "skipped":
+            log = outcome.log and str(session.out / outcome.log)
+            failures[cell] = outcome._replace(cause=outcome.cause or "host", log=log)
+    if not (made or failures):
         print("Nothing was built: the selection matches no cell that would run.", file=sys.stderr)
-        return {}, {}
-    names, stop = backend_names(project, options), threading.Event()
-    how = RunOptions(backends=names, out=new_run_folder(project.root), jobs=options.jobs, rebuild=options.rebuild)
-    with open_view(0, build_output=options.verbose) as view, on_signals(stop.set):
-        outcomes = work(cells, names, new_context(project, cells, how, view, stop)[0])
-    made = {cell: each for cell, each in outcomes.items() if not isinstance(each, NotBuilt)}
-    return made, {cell: each for cell, each in outcomes.items() if isinstance(each, NotBuilt)}
+    return made, failures
 
 
 def _print(
-    data: Mapping[str, object], lines: Sequence[str], failures: Mapping[str, NotBuilt], options: argparse.Namespace
+    data: Mapping[str, object], lines: Sequence[str], failures: Mapping[str, Refusal], options: argparse.Namespace
 ) -> None:
     if options.json:
-        failed = [{"id": cell, "cause": each.cause, "reason": str(each)} for cell, each in failures.items()]
+        failed = [{"id": cell, "cause": each.cause, "reason": each.reason} for cell, each in failures.items()]
         print(json.dumps({**data, "failed": failed}))
         return
     for line in lines:
@@ -136,10 +123,10 @@ def _print(
     missed = "pushed" if options.action == "push" else "built"
     for cell, failure in failures.items():
         log = f" (see {failure.log})" if failure.log else ""
-        print(escape_line(f"{cell} is not {missed}: {failure.cause}: {failure}{log}"), file=sys.stderr)
+        print(escape_line(f"{cell} is not {missed}: {failure.cause}: {failure.reason}{log}"), file=sys.stderr)
 
 
-def _exit_code(made: Mapping[str, object], failures: Mapping[str, NotBuilt]) -> int:
+def _exit_code(made: Mapping[str, object], failures: Mapping[str, Refusal]) -> int:
     if causes := {failure.cause for failure in failures.values()}:
         return Exit.FAILED if causes - MACHINE_CAUSES else Exit.MACHINE
     return Exit.OK if made else Exit.NOTHING_RAN

@@ -11,6 +11,7 @@ from pathlib import Path
 from orchestrator.errors import Exit, InputError
 from orchestrator.hardware.catalog import load_catalog
 from orchestrator.hardware.discovery.find import find_gpus
+from orchestrator.machine_settings import machine_settings
 from orchestrator.project import FILE_NAMES
 from orchestrator.scaffold.pipelines import PATHS, pipeline_file
 from orchestrator.scaffold.starter import starter_matrix
@@ -60,7 +61,7 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _matrix(root: Path) -> str:
-    gpus = find_gpus(load_catalog(), os.environ).gpus
+    gpus = find_gpus(load_catalog(), machine_settings().environ).gpus
     for model in dict.fromkeys(gpu.model for gpu in gpus if gpu.hardware is None):
         print(f"left out the GPU {model!r}, which the catalog lacks; describe it under `hardware`", file=sys.stderr)
     return starter_matrix(root, load_recipes(root), [gpu.hardware for gpu in gpus if gpu.hardware])

@@ -1,36 +1,35 @@
 """hwmatrix repro"""
 
 import argparse
-import shutil
+import dataclasses
 import sys
-import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.backends.api import Cancelled
 from orchestrator.cli.running import (
     add_run_options,
-    backend_names,
-    on_signals,
-    output_folder,
-    run_and_report,
-    unopened_backend,
+    build_options_of,
+    print_commands,
+    print_run,
+    run_cells,
+    run_options_of,
 )
-from orchestrator.errors import Exit, InputError
+from orchestrator.errors import Cancelled, Exit, InputError
 from orchestrator.plan.cell import Cell, Selection
 from orchestrator.project import Project, open_project
 from orchestrator.report.live import open_view
 from orchestrator.reproduce.cells import advice_on_hardware, nearest_cell, one_cell
-from orchestrator.reproduce.differences import differences
+from orchestrator.reproduce.differences import comparison, differences
 from orchestrator.reproduce.recorded_cell import RecordedCell, open_recording
-from orchestrator.reproduce.shell import CellShell, open_shell
-from orchestrator.results.record import CellResult, Results
-from orchestrator.run.options import RunOptions
-from orchestrator.run.runner import new_context
+from orchestrator.reproduce.shell import open_shell
+from orchestrator.run.folder import output_folder
+from orchestrator.run.run import Run
+from orchestrator.run.session import open_session
 from orchestrator.source.checkout import repository_top
+from orchestrator.util.signals import on_signals
 from orchestrator.util.text import abbreviated_list, escape_line, print_lines
 
 EXAMPLES = """\
@@ -41,7 +40,7 @@ examples:
   hwmatrix repro jax0.10.2-a100-unit -- -k conv -x          pass arguments to the last command
 """
 
-_NOT_WITH_A_SHELL = ("dry_run", "cached", "repeat", "until_fail", "fail_fast", "json")
+_NOT_WITH_A_SHELL = ("dry_run", "cached", "repeat", "until_fail", "fail_fast", "json", "on")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -71,11 +70,13 @@ def execute(options: argparse.Namespace) -> int:
     if options.shell:
         return _shell(project, cell, recording, options)
 
-    def conclude(results: Results) -> None:
-        _say(_conclusion(project, cell, recording, results.cells[0], options))
-
     selection = Selection(cells=(cell,), picks_hardware=True)
-    return run_and_report(project, selection, options, [cell.id], repro=words, conclude=conclude)
+    if options.dry_run:
+        return print_commands(project, selection, options)
+    run = run_cells(project, selection, run_options_of(project, options, [cell.id], repro=words))
+    code = print_run(run, as_json=options.json)
+    _say(_conclusion(run, cell, recording))
+    return code
 
 
 def _from_here_or_the_top(file: str | None) -> str | Path | None:
@@ -107,65 +108,31 @@ def _pinned(cell: Cell, recording: RecordedCell, out: Path | None, *, with_image
     return replace(cell, pins=recording.pins(with_image=with_image))
 
 
-def _conclusion(
-    project: Project, cell: Cell, recording: RecordedCell | None, now: CellResult, options: argparse.Namespace
-) -> list[str]:
+def _conclusion(run: Run, cell: Cell, recording: RecordedCell | None) -> list[str]:
+    session, now = run.executor.session, run.results.cells[0]
     if now.status == "unavailable":
-        with unopened_backend(project, backend_names(project, options)[0]) as backend:
-            return list(filter(None, [advice_on_hardware(project, cell, remote=backend.remote)]))
+        return list(filter(None, [advice_on_hardware(session, cell)]))
     if recording is None or now.status == "cancelled":
         return []
-    return [*differences(recording, now, project.root, options.args), _comparison(recording.cell, now)]
-
-
-def _comparison(then: CellResult, now: CellResult) -> str:
-    old, new = ({test.id for test in cell.tests if test.status == "failed"} for cell in (then, now))
-    was, has = (f"{cell.status} ({cell.cause})" if cell.cause else cell.status for cell in (then, now))
-    # A failure is the same one whether or not a rule excuses it.
-    if (then.cause or then.status) != (now.cause or now.status):
-        return f"Not reproduced: the cell was {was} in the recorded run, and is {has} here."
-    if old != new:
-        sides = ((old - new, "only in the recorded run"), (new - old, "only here"))
-        return f"The cell is {has} again, but other tests fail; " + "; ".join(
-            f"{where}: {abbreviated_list(sorted(ids))}" for ids, where in sides if ids
-        )
-    return f"Reproduced: {has}." if now.cause else f"As recorded: {has}."
+    return [*differences(recording, now, session.project.root, session.options.args), comparison(recording.cell, now)]
 
 
 def _shell(project: Project, cell: Cell, recording: RecordedCell | None, options: argparse.Namespace) -> int:
-    names, stop = backend_names(project, options), threading.Event()
-    out = output_folder(project, options.out, "repros")
-    run_options = RunOptions(backends=names, out=out, jobs=options.jobs, rebuild=options.rebuild)
+    out = output_folder(project.root, options.out, "repros")
+    run_options = dataclasses.replace(build_options_of(project, options, out), args=tuple(options.args))
     try:
-        with on_signals(stop.set), ExitStack() as until_the_end:
+        with ExitStack() as until_the_end:
+            # The view must be gone before the shell takes the terminal.
             with open_view(0, build_output=options.verbose) as view:
-                context, _ = new_context(project, (cell,), run_options, view, stop)
-                seat = until_the_end.enter_context(
-                    open_shell(project, cell, names, context, view, in_place=options.mount)
-                )
+                session = until_the_end.enter_context(open_session(project, run_options, view, [cell]))
+                until_the_end.enter_context(on_signals(session.interrupt))
+                shell = open_shell(session, cell, in_place=options.mount)
             if recording:
-                _say(differences(recording, seat.as_result(), project.root, options.args))
-            _say(_welcome(seat, out / "shell", in_place=options.mount))
-            (out / "shell").mkdir(exist_ok=True)
-            return seat.open_shell(options.args, out / "shell", in_place=options.mount)
+                _say(differences(recording, shell.as_result(), project.root, options.args))
+            _say(shell.welcome())
+            return shell.run()
     except Cancelled:
         return Exit.INTERRUPTED
-    finally:
-        shutil.rmtree(out / "shell" / ".hwmatrix", ignore_errors=True)
-
-
-def _welcome(seat: CellShell, kept: Path, *, in_place: bool) -> list[str]:
-    settings, gpus = seat.cell.settings, ", ".join(gpu.id for gpu in seat.lease.gpus)
-    place = "the checkout itself" if in_place else "a private copy of the source"
-    lines = [
-        f"A shell in {seat.cell.id}{f', holding {gpus}' if gpus else ''}, on {place}.",
-        f"The up arrow has its commands. What you put in $HWMATRIX_OUT is kept in {kept}",
-    ]
-    if settings.ranks:
-        lines.append(f"A run starts each command as ranks ({settings.ranks}); here it is one process.")
-    if in_place and settings.install:
-        lines.append("What `install` built inside the source tree is not in the checkout.")
-    return lines
 
 
 def _say(lines: Sequence[str]) -> None:

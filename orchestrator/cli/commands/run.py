@@ -1,15 +1,23 @@
+"""hwmatrix run"""
+
 import argparse
+import dataclasses
+import os
 import sys
+from pathlib import Path
 
 from msgspec.structs import replace
 
+from orchestrator import tables
 from orchestrator.cli.options import add_selection, positive, project_of, selection_of
-from orchestrator.cli.running import add_run_options, run_and_report
+from orchestrator.cli.running import add_run_options, print_commands, print_run, run_cells, run_options_of
 from orchestrator.errors import Exit, InputError
 from orchestrator.history.project_history import History, still_failing
 from orchestrator.plan.cell import Selection
-from orchestrator.project import Project
+from orchestrator.project import Project, open_project
+from orchestrator.report.watch import watched_session
 from orchestrator.results.store import load
+from orchestrator.run.run import executor_type, submitted_in
 
 EXAMPLES = """\
 examples:
@@ -22,12 +30,15 @@ examples:
   hwmatrix run --attach               follow that run to its report
 """
 
+_WITH_ATTACH = ("attach", "on", "file", "json", "verbose", "detach")
+#: What a nox session adds by itself.
+_OF_A_SESSION = ("within", "require_hardware")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
     add_run_options(parser)
     parser.add_argument("--failed", action="store_true", help="only the cells that failed in the last run")
-    parser.add_argument("--on", choices=["slurm"], help="submit each cell as a job of a cluster")
     parser.add_argument("--detach", action="store_true", help="with --on: return once the jobs are submitted")
     parser.add_argument(
         "--attach", nargs="?", const="", metavar="DIR", help="follow a run on Slurm again (default: the last one)"
@@ -39,13 +50,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    if options.job_attempts or options.attach is not None or options.on:
-        from orchestrator.cli import cluster  # A local run need not wait for this.
     if options.job_attempts:
-        return cluster.run_as_job(options)
+        return _work_in_job(options)
     if options.attach is not None:
-        return cluster.attach(options)
-    if options.detach and not options.on:
+        return _attach(options)
+    if options.detach and not (options.on and executor_type(options.on).detaches):
         raise InputError("--detach is for a run on a cluster; add --on slurm")
     project = project_of(options)
     selection = selection_of(project, options)
@@ -57,9 +66,46 @@ def execute(options: argparse.Namespace) -> int:
     if not selection.cells and selection.part is None:
         _say_why_empty(selection, options)
         return Exit.NOTHING_RAN
-    if options.on:
-        return cluster.submit(project, selection, options)
-    return run_and_report(project, selection, options, words=options.selection)
+    if options.dry_run:
+        return print_commands(project, selection, options)
+    run_options = dataclasses.replace(run_options_of(project, options, options.selection), detach=options.detach)
+    return print_run(run_cells(project, selection, run_options), as_json=options.json)
+
+
+def _attach(options: argparse.Namespace) -> int:
+    allowed = (*_WITH_ATTACH, *(_OF_A_SESSION if options.within else ()))
+    if given := [_flag(name) for name, value in vars(options).items() if value and name not in allowed]:
+        raise InputError(f"--attach goes on with a run as it was submitted, so it takes no {', '.join(given)}")
+    out = Path(options.attach).resolve() if options.attach else _last_run(options.file)
+    submitted = submitted_in(out)
+    if submitted is None:
+        from orchestrator.report.closing import print_results
+
+        return print_results(load(out), out, as_json=options.json)
+    run_options = dataclasses.replace(submitted.options, detach=options.detach, cell_output=options.verbose)
+    return print_run(run_cells(submitted.project, submitted, run_options), as_json=options.json)
+
+
+def _last_run(file: str | None) -> Path:
+    project = open_project(file)
+    results = History(project.file).last_results()
+    if results is None:
+        raise InputError(f"--attach: no run of {project.file} is on record here; give its --out folder")
+    return results.parent
+
+
+def _flag(name: str) -> str:
+    return {"selection": "selection", "args": "arguments"}.get(name) or f"--{name.replace('_', '-')}"
+
+
+def _work_in_job(options: argparse.Namespace) -> int:
+    """Its exit code says only that a record was left."""
+    os.chdir(Path(options.file).parent)  # So that messages name the matrix file, and not the path of its copy.
+    project = open_project(options.file)
+    run_options = dataclasses.replace(run_options_of(project, options, options.selection), prebuilt=True)
+    with watched_session(project, run_options, results_due=1) as session:
+        tables.load(tables.SLURM_WORKER)(session, options.selection[0], options.job_attempts)
+    return Exit.OK
 
 
 def _failed_last_time(project: Project, selection: Selection) -> Selection:

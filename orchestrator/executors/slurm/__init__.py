@@ -1,1 +1,1 @@
-"""Runs on a Slurm cluster: Slurm schedules, and hwmatrix submits `hwmatrix run CELL` and merges."""
+"""Runs attempts as jobs of a Slurm cluster. Slurm schedules, and each job runs hwmatrix on its node."""

@@ -1,7 +1,9 @@
 """Slurm's own commands. None of them needs accounting."""
 
+import logging
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import threading
@@ -10,8 +12,8 @@ from typing import NamedTuple
 
 import tenacity
 
-from orchestrator.backends.api import Cancelled
-from orchestrator.errors import MachineError
+from orchestrator.errors import Cancelled, MachineError
+from orchestrator.machine_settings import machine_settings
 
 _PROGRAMS = ("sbatch", "squeue", "scancel", "scontrol")
 _CALL_SECONDS = 90
@@ -32,6 +34,7 @@ _MOST_TASKS = 10_000
 _NOT_PASSED_ON = re.compile(
     r"SQUEUE_|SCANCEL_|SBATCH_(WAIT|ARRAY_INX)$|SLURM_(?!CONF|CLUSTERS$|JWT$|SACK_)|(CUDA|ROCR|HIP)_VISIBLE_DEVICES$"
 )
+_log = logging.getLogger(__name__)
 
 
 class SlurmUnreachable(MachineError):
@@ -91,7 +94,9 @@ class Client:
         self._stop = stop
         self._notice = notice
         self._patience = patience
-        self._env = {name: value for name, value in os.environ.items() if not _NOT_PASSED_ON.match(name)}
+        self._env = {
+            name: value for name, value in machine_settings().environ.items() if not _NOT_PASSED_ON.match(name)
+        }
         self._env.update(env)
         if elsewhere := self._env.get("SBATCH_CLUSTERS"):
             self._env.setdefault("SLURM_CLUSTERS", elsewhere)  # So that squeue looks where sbatch submits.
@@ -184,6 +189,7 @@ class Client:
         )(call)
 
     def _call(self, *words: str, given: str = "") -> str:
+        _log.debug("calling %s", shlex.join(words))
         try:
             # In a session of its own, so that Ctrl-C does not cut a submission short.
             done = subprocess.run(
@@ -200,6 +206,7 @@ class Client:
             return done.stdout.decode(errors="replace")
         lines = (done.stderr or done.stdout).decode(errors="replace").strip().splitlines()
         said = "; ".join(re.sub(r"^\w+: (error: )?|^allocation failure: ", "", line) for line in lines)
+        _log.debug("%s exited %d: %s", words[0], done.returncode, said)
         if _AWAY.search(said):
             raise SlurmUnreachable(f"the Slurm controller does not answer: {said}")
         raise SlurmRejected(said)

@@ -3,7 +3,7 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -11,33 +11,45 @@ from typing import NamedTuple, TypeVar
 import msgspec
 from msgspec import Struct
 
+from orchestrator.backends.job import Environment
 from orchestrator.errors import InputError
-from orchestrator.plan.cell import Retry
-from orchestrator.results.encoding import encode
+from orchestrator.judging.attempt_record import AttemptRecord
+from orchestrator.plan.cell import Pins
 from orchestrator.results.record import Results
 from orchestrator.results.store import write
+from orchestrator.util.encoding import encode
 
 T = TypeVar("T")
+#: In a job's folder: the records of its attempts.
+RECORDS = "attempts.json"
 
 
 class Ticket(NamedTuple):
-    """One job of a cell, numbered from 1."""
+    """One Slurm job of a cell."""
 
     cell: str
+    #: That of the first attempt that it makes.
     number: int
+    repeat: int | None = None
 
     def __str__(self) -> str:
-        return f"{self.cell}.{self.number}"
+        run = f".run-{self.repeat}" if self.repeat else ""
+        return f"{self.cell}{run}.{self.number}"
 
 
-class Planned(Struct, frozen=True, kw_only=True):
+class Planned(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a cell's jobs need that the matrix file does not say."""
+
     request: tuple[str, ...]
-    retry: Retry
-    #: The environment that was built for it.
+    #: The name of the environment that was built for it, and its place in `Submission.environments`.
     environment: str | None = None
+    built: int | None = None
+    pins: Pins = Pins()
 
 
 class Submission(Struct, kw_only=True):
+    """A run that is on the cluster. Fields are only added, since hwmatrix may be upgraded while jobs wait."""
+
     #: Blank, but for the cells that need no job.
     results: Results
     #: The matrix file in the checkout.
@@ -53,8 +65,11 @@ class Submission(Struct, kw_only=True):
     cells: dict[str, Planned]
     #: Paths that a node must see.
     shared: tuple[str, ...]
-    #: By environment, if it lies in an archive: the names and ids of its images.
-    images: dict[str, dict[str, str]]
+    environments: list[Environment] = []
+    repeat: int | None = 1
+    until_fail: bool = False
+    repro: tuple[str, ...] = ()
+    unexcused: bool = False
 
 
 class Batch(Struct, kw_only=True):
@@ -64,7 +79,7 @@ class Batch(Struct, kw_only=True):
     accepted: bool = False
 
 
-class Ending(Struct, frozen=True, kw_only=True):
+class SlurmJobState(Struct, frozen=True, kw_only=True):
     """What Slurm said of a job, which it forgets within minutes."""
 
     #: None if it had forgotten already.
@@ -76,6 +91,8 @@ class Ending(Struct, frozen=True, kw_only=True):
 
 
 class Folder:
+    """The `slurm` folder in a run's own."""
+
     def __init__(self, out: Path) -> None:
         self.out = out
         self.top = out / "slurm"
@@ -85,6 +102,11 @@ class Folder:
         self.source = self.state / "source"
         self.images = self.state / "images"
         self._submission = self.state / "submission.json"
+
+    @classmethod
+    def around(cls, job: Path) -> "Folder":
+        """The one that has this job's folder."""
+        return cls(job.parents[2])
 
     @property
     def is_open(self) -> bool:
@@ -133,16 +155,23 @@ class Folder:
     def save_submission(self, submission: Submission) -> None:
         write(self._submission, encode(submission))
 
+    def earlier_attempts(self, ticket: str) -> list[AttemptRecord]:
+        file = self.state / "earlier" / f"{ticket}.json"
+        return _read(file, list[AttemptRecord]) if file.exists() else []
+
+    def save_earlier_attempts(self, ticket: Ticket, records: Sequence[AttemptRecord]) -> None:
+        write(self.state / "earlier" / f"{ticket}.json", encode(records))
+
     def batches(self) -> dict[int, Batch]:
         return {int(file.stem): _read(file, Batch) for file in self.state.glob("batches/[0-9]*.json")}
 
     def save_batch(self, number: int, batch: Batch) -> None:
         write(self.state / "batches" / f"{number}.json", encode(batch))
 
-    def endings(self) -> dict[str, Ending]:
-        return {file.stem: _read(file, Ending) for file in self.state.glob("endings/*.json")}
+    def endings(self) -> dict[str, SlurmJobState]:
+        return {file.stem: _read(file, SlurmJobState) for file in self.state.glob("endings/*.json")}
 
-    def save_ending(self, ticket: Ticket, ending: Ending) -> None:
+    def save_ending(self, ticket: Ticket, ending: SlurmJobState) -> None:
         write(self.state / "endings" / f"{ticket}.json", encode(ending))
 
 

@@ -1,17 +1,20 @@
-"""What a job left, or failed to leave, as its cell's result."""
+"""What a Slurm job left, or failed to leave, as records of attempts."""
 
 import threading
 import time
 from contextlib import suppress
-from typing import NamedTuple
+from pathlib import Path
 
+import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
-from orchestrator.errors import MACHINE_CAUSES, Cause, InputError
-from orchestrator.executors.slurm.folder import Ending, Folder, Submission, Ticket
+from orchestrator.errors import Cause, InputError, Refusal
+from orchestrator.executors.slurm.folder import RECORDS, Folder, SlurmJobState, Submission, Ticket
+from orchestrator.executors.slurm.old_jobs import records_in
 from orchestrator.executors.slurm.script import unseen_path
-from orchestrator.judging.test_results import shows_a_flake
-from orchestrator.results.record import Attempt, CellResult, Results
+from orchestrator.judging.attempt_record import AttemptFailure, AttemptRecord
+from orchestrator.results.record import Attempt
 from orchestrator.results.store import load
 
 #: How long a network file system may take to show what a node has written.
@@ -27,89 +30,86 @@ _LOSSES: dict[str | None, tuple[Cause, str]] = {
 }
 
 
-class Outcome(NamedTuple):
-    result: CellResult
-    node: str = ""
-    notices: tuple[str, ...] = ()
-    #: Whether no other job would fare better.
-    is_final: bool = False
+class JobReport(Struct):
+    """What a job writes as it ends. Paths are relative to its own folder."""
+
+    records: list[AttemptRecord] = []
+    notices: list[str] = []
+    #: Whether it got to its end with no signal.
+    complete: bool = False
 
 
-def outcome_of(
-    folder: Folder, submission: Submission, blank: CellResult, ticket: Ticket, ending: Ending, stop: threading.Event
-) -> Outcome:
-    outcome = _read(folder, submission, blank, ticket, ending, stop)
-    attempts = [replace(attempt, node=outcome.node or None) for attempt in outcome.result.attempts]
-    return outcome._replace(result=replace(outcome.result, attempts=attempts))
-
-
-def _read(
-    folder: Folder, submission: Submission, blank: CellResult, ticket: Ticket, ending: Ending, stop: threading.Event
-) -> Outcome:
+def read_job(
+    folder: Folder, submission: Submission, ticket: Ticket, ending: SlurmJobState, stop: threading.Event
+) -> JobReport:
+    """With at least one record, and with paths relative to the run's folder."""
     if ending.refusal:
-        return Outcome(replace(blank, status="error", cause="host", reason=ending.refusal), is_final=True)
-    results = _results(folder, ticket, _LAG_SECONDS if ending.state == "COMPLETED" else 0, stop)
+        return JobReport([AttemptRecord(refusal=Refusal("error", ending.refusal, "host"))])
+    job = folder.job(ticket)
     node = folder.node_of(ticket) or ending.node
-    result = _as_part_of_run(results.cells[0], blank, folder, ticket) if results else blank
+    report = _wait_for_report(job, _LAG_SECONDS if ending.state == "COMPLETED" else 0, stop)
+    records = report.records
+    if not _is_whole(report, ending):
+        records = _cut_short(records, _what_became_of(submission, job, node, ending))
+    return replace(report, records=[_in_the_run(record, job, folder.out, node) for record in records])
+
+
+def _wait_for_report(job: Path, patience: float, stop: threading.Event) -> JobReport:
+    deadline = time.monotonic() + patience
+    while True:
+        report = _report_in(job)
+        if report or time.monotonic() >= deadline or stop.wait(2):
+            return report or JobReport()
+
+
+def _report_in(job: Path) -> JobReport | None:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode((job / RECORDS).read_bytes(), type=JobReport)
+    with suppress(InputError):
+        results = load(job)
+        if len(results.cells) == 1 and (results.complete or results.interrupted):
+            return JobReport(records_in(results.cells[0]), results.notices, results.complete)
+    return None
+
+
+def _is_whole(report: JobReport, ending: SlurmJobState) -> bool:
+    if not (report.complete and report.records):
+        return False
     # Slurm signals all of a job's processes, so a test that it killed may have been taken for a crash.
-    was_killed = ending.state in ("PREEMPTED", "CANCELLED") and result.status == "failed"
-    if results and results.complete and not was_killed:
-        return Outcome(result, node, tuple(results.notices))
-    if ending.state == "CANCELLED" or (ending.state is None and not folder.job(ticket).exists()):
-        reason = "its job was cancelled" if ending.state else "its job left the queue without starting"
-        return Outcome(replace(result, status="cancelled", cause=None, reason=reason), node)
+    return not (ending.state in ("PREEMPTED", "CANCELLED") and report.records[-1].failure)
+
+
+def _what_became_of(submission: Submission, job: Path, node: str, ending: SlurmJobState) -> AttemptFailure | Refusal:
+    if ending.state == "CANCELLED":
+        return Refusal("cancelled", "its job was cancelled")
+    if ending.state is None and not job.exists():
+        return Refusal("cancelled", "its job left the queue without starting")
     cause, what = _LOSSES.get(ending.state, ("engine", "ended without a result"))
     if path := unseen_path(submission, ending.exit_code):
         cause, what = "host", f"could not see {path}"
-    return Outcome(_lost(result, cause, f"the job on {node or 'a node'} {what}", folder, ticket), node)
+    return AttemptFailure(cause, f"the job on {node or 'a node'} {what}")
 
 
-def joined(earlier: CellResult, later: CellResult) -> CellResult:
-    """The later job's result, with the attempts of both."""
-    shift = len(earlier.attempts)
-    tests = [replace(test, failures=[failure.after(shift) for failure in test.failures]) for test in later.tests]
-    status = "flaky" if later.status == "passed" and shows_a_flake(earlier.attempts) else later.status
-    return replace(later, status=status, attempts=earlier.attempts + later.attempts, tests=tests)
-
-
-def _results(folder: Folder, ticket: Ticket, patience: float, stop: threading.Event) -> Results | None:
-    deadline = time.monotonic() + patience
-    while True:
-        results = None
-        with suppress(InputError):
-            found = load(folder.job(ticket))
-            results = found if [cell.id for cell in found.cells] == [ticket.cell] else None
-        if (results and (results.complete or results.interrupted)) or time.monotonic() >= deadline or stop.wait(2):
-            return results
-
-
-def _as_part_of_run(result: CellResult, blank: CellResult, folder: Folder, ticket: Ticket) -> CellResult:
-    below = folder.job(ticket).relative_to(folder.out)
-    attempts = [
-        replace(each, log=each.log and f"{below}/{each.log}", artifacts=[f"{below}/{path}" for path in each.artifacts])
-        for each in result.attempts
-    ]
-    build_log = result.build_log and f"{below}/{result.build_log}"
-    result = replace(result, attempts=attempts, build_log=build_log, repro=blank.repro, required=blank.required)
-    if result.cause in MACHINE_CAUSES and not attempts:
-        # A job that could not get as far as an attempt costs one all the same.
-        result.attempts = [Attempt(cause=result.cause, evidence=result.reason, log=_job_log(folder, ticket))]
-    return result
-
-
-def _lost(result: CellResult, cause: Cause, evidence: str, folder: Folder, ticket: Ticket) -> CellResult:
+def _cut_short(records: list[AttemptRecord], why: AttemptFailure | Refusal) -> list[AttemptRecord]:
     """The attempt that was under way takes the blame."""
-    *finished, last = result.attempts or [Attempt(log=_job_log(folder, ticket))]
-    return replace(
-        result,
-        status="error" if cause in MACHINE_CAUSES else "failed",
-        cause=cause,
-        reason=evidence,
-        attempts=[*finished, replace(last, exit_code=None, cause=cause, evidence=evidence)],
-        tests=[],
+    *finished, last = records or [AttemptRecord()]
+    if isinstance(why, Refusal):
+        return [*finished, replace(last, refusal=why, failure=None)]
+    attempt = replace(last.attempt or Attempt(), exit_code=None, cause=why.cause, evidence=why.evidence)
+    return [*finished, AttemptRecord(attempt=attempt, failure=why, setting=last.setting)]
+
+
+def _in_the_run(record: AttemptRecord, job: Path, out: Path, node: str) -> AttemptRecord:
+    below = job.relative_to(out)
+    if record.refusal and record.refusal.log:
+        record = replace(record, refusal=record.refusal._replace(log=f"{below}/{record.refusal.log}"))
+    if record.attempt is None:
+        return record
+    log = record.attempt.log or ("job.log" if (job / "job.log").exists() else None)
+    attempt = replace(
+        record.attempt,
+        node=node or None,
+        log=log and f"{below}/{log}",
+        artifacts=[f"{below}/{path}" for path in record.attempt.artifacts],
     )
-
-
-def _job_log(folder: Folder, ticket: Ticket) -> str | None:
-    log = folder.job(ticket) / "job.log"
-    return str(log.relative_to(folder.out)) if log.exists() else None
+    return replace(record, attempt=attempt)

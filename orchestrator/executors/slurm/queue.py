@@ -4,19 +4,21 @@ No job id is remembered: each poll matches the queue with the batches and claims
 killed, or an sbatch that got no answer, needs no path of its own.
 """
 
+import logging
 import re
 import threading
 import time
+from collections import Counter
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from orchestrator.backends.api import Cancelled
+from orchestrator.attempts.events import Progress
 from orchestrator.errors import InputError
 from orchestrator.executors.slurm import script
 from orchestrator.executors.slurm.client import Client, SlurmRejected, SlurmUnreachable, Task
-from orchestrator.executors.slurm.folder import Batch, Ending, Folder, Submission, Ticket
+from orchestrator.executors.slurm.folder import Batch, Folder, SlurmJobState, Submission, Ticket
 from orchestrator.executors.slurm.request import Request
-from orchestrator.run.events import Progress
+from orchestrator.util.text import abbreviated_list
 
 #: Reasons to pend that no waiting will change.
 _HOPELESS = re.compile(r"Invalid(Account|QOS)|DependencyNever")
@@ -26,6 +28,7 @@ _HOPELESS_IN_A_PARTITION = re.compile(
     r"|(QOS|Account)NotAllowed|Job's \w+ not permitted"
 )
 _CANCEL_SECONDS = 60
+_log = logging.getLogger(__name__)
 
 
 class NotShared(InputError):
@@ -36,12 +39,12 @@ class NotShared(InputError):
 class _Order:
     request: Request
     attempts: int
-    ended: "Future[Ending]" = field(default_factory=Future)
+    ended: "Future[SlurmJobState]" = field(default_factory=Future)
     is_running: bool = False
 
 
 class Queue:
-    """`ask` and `was_submitted` are called from many threads, and the rest from one."""
+    """The run's jobs that are in Slurm, or wait for room there."""
 
     def __init__(self, folder: Folder, submission: Submission, client: Client, progress: Progress) -> None:
         self._folder = folder
@@ -56,12 +59,10 @@ class Queue:
         self._orders: dict[Ticket, _Order] = {}
         #: By request: the size of array to try, which shrinks at a limit that only a refusal shows.
         self._sizes: dict[Request, int] = {}
-        self._lock = threading.Lock()
 
-    def ask(self, ticket: Ticket, request: Request, attempts: int) -> "Future[Ending]":
+    def ask(self, ticket: Ticket, request: Request, attempts: int) -> "Future[SlurmJobState]":
         order = _Order(request, attempts)
-        with self._lock:
-            self._orders[ticket] = order
+        self._orders[ticket] = order
         return order.ended
 
     def was_submitted(self, ticket: Ticket) -> bool:
@@ -69,10 +70,10 @@ class Queue:
 
     def step(self, stop: threading.Event) -> bool:
         """Polls once, and submits what there is room for. False if a submission got no answer."""
-        with self._lock:
-            orders = dict(self._orders)
+        orders = dict(self._orders)
         listed = self._client.tasks(self._prefix)
         tasks = self._by_ticket(listed)
+        _log.debug("Slurm lists %s", dict(Counter(f"{task.state} ({task.reason})" for task in listed)))
         claimed = self._folder.claimed()
         self._insist_on_sharing(listed, claimed)
         unsent: dict[Request, list[Ticket]] = {}
@@ -82,7 +83,7 @@ class Queue:
             elif ticket in tasks:
                 self._follow(ticket, tasks[ticket])
             elif ticket in self._accepted or str(ticket) in claimed:
-                self._end(ticket, Ending())
+                self._end(ticket, SlurmJobState())
             else:
                 unsent.setdefault(order.request, []).append(ticket)
         try:
@@ -91,12 +92,13 @@ class Queue:
             return False
         return True
 
+    def unsent(self) -> int:
+        return sum(ticket not in self._accepted for ticket in self._orders)
+
     def release(self) -> None:
-        """Ends the waits, and leaves the jobs alone."""
-        with self._lock:
-            orders, self._orders = self._orders, {}
-        for order in orders.values():
-            order.ended.set_exception(Cancelled())
+        """Ends every wait as if the job had been cancelled."""
+        while self._orders:
+            self._orders.popitem()[1].ended.set_result(SlurmJobState(state="CANCELLED"))
 
     def cancel(self, client: Client) -> None:
         """Returns once the jobs have cleared up, or have had their time to. `client` must outlast the run's stop."""
@@ -133,7 +135,7 @@ class Queue:
     def _follow(self, ticket: Ticket, task: Task) -> None:
         order = self._orders[ticket]
         if task.ended:
-            self._end(ticket, Ending(state=task.state, node=task.node, exit_code=task.exit_code))
+            self._end(ticket, SlurmJobState(state=task.state, node=task.node, exit_code=task.exit_code))
         elif task.state != "PENDING":
             if not order.is_running:
                 self._progress.running(ticket.cell, [task.node])
@@ -142,16 +144,15 @@ class Queue:
             len(task.partitions) == 1 and _HOPELESS_IN_A_PARTITION.match(task.reason)
         ):
             self._client.cancel([f"{task.array}_{task.place}"])
-            self._end(ticket, Ending(refusal=f"Slurm would never start the job: {task.reason}"))
+            self._end(ticket, SlurmJobState(refusal=f"Slurm would never start the job: {task.reason}"))
         elif task.reason != "None":
             self._progress.waiting(ticket.cell, f"pending in Slurm ({task.reason})")
 
-    def _end(self, ticket: Ticket, ending: Ending) -> None:
+    def _end(self, ticket: Ticket, ending: SlurmJobState) -> None:
         if ending.refusal or ending.state not in (None, "COMPLETED"):
             self._folder.save_ending(ticket, ending)
-        with self._lock:
-            order = self._orders.pop(ticket)
-        order.ended.set_result(ending)
+        _log.debug("the job %s has ended: %s", ticket, ending)
+        self._orders.pop(ticket).ended.set_result(ending)
 
     def _room(self, listed: list[Task]) -> int:
         """Half of the controller's table is left to everyone else."""
@@ -181,7 +182,7 @@ class Queue:
                     self._progress.waiting(chosen[0].cell, "the cluster's limit on submitted jobs")
                     break
                 for ticket in chosen:
-                    self._end(ticket, Ending(refusal=f"Slurm refused the job: {refusal}"))
+                    self._end(ticket, SlurmJobState(refusal=f"Slurm refused the job: {refusal}"))
             sent += len(chosen)
             if may_grow:
                 self._sizes[request] = min(2 * size, self._limits.array_size)
@@ -198,6 +199,7 @@ class Queue:
         except SlurmRejected:
             del self._batches[number]
             raise
+        _log.debug("the array %s%d holds %s", self._prefix, number, abbreviated_list(list(map(str, tickets)), 20))
         self._accept(number)
 
     def _accept(self, number: int) -> None:

@@ -1,24 +1,22 @@
 """A cell's settings as options of sbatch."""
 
 import math
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+from orchestrator.attempts.attempt import MOST_RESTARTS
+from orchestrator.attempts.jobs import need_of
 from orchestrator.backends.command_line import one_line
 from orchestrator.errors import MACHINE_CAUSES, InputError, suggestion
 from orchestrator.executors.slurm.client import Client, Partition, SlurmRejected
+from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
-from orchestrator.plan.verdicts import in_force, utc_today
-from orchestrator.project import Project
-from orchestrator.run.attempt import MOST_RESTARTS
-from orchestrator.run.jobs import need_of
 
 Request = tuple[str, ...]
 
 #: For fetching the image and bringing results back.
 _MARGIN_MINUTES = 15
 _ALWAYS = ("--nodes=1", "--ntasks=1", "--no-requeue")
-_EXCLUDE = "--exclude="
 
 
 def request_of(cell: Cell, attempts: int, most_minutes: int | None = None) -> Request:
@@ -44,12 +42,6 @@ def request_of(cell: Cell, attempts: int, most_minutes: int | None = None) -> Re
     return (*_ALWAYS, *(f"--{name}={value}" for name, value in wanted.items() if value), *whole_node, *slurm.options)
 
 
-def avoiding(request: Request, nodes: Sequence[str]) -> Request:
-    """sbatch keeps only the last --exclude, so the user's own is repeated."""
-    own = [option.removeprefix(_EXCLUDE) for option in request if option.startswith(_EXCLUDE)]
-    return (*request, _EXCLUDE + ",".join([*own[-1:], *nodes])) if nodes else request
-
-
 def checked_requests(cells: Sequence[Cell], client: Client, partitions: Mapping[str, Partition]) -> dict[str, Request]:
     """By cell id. Raises InputError with every request that the cluster would refuse or never start."""
     requests: dict[str, Request] = {}
@@ -73,22 +65,11 @@ def checked_requests(cells: Sequence[Cell], client: Client, partitions: Mapping[
     return requests
 
 
-def skip_reason(cell: Cell) -> str | None:
-    skip = in_force(cell, utc_today()).skip
-    return skip.reason if skip else None
-
-
-def sbatch_lines(
-    project: Project, cells: Sequence[Cell], words: Sequence[str]
-) -> Iterator[tuple[Cell, str | None, str | None]]:
-    """Each cell with a line that submits it alone, or with the reason that it has none. `words` go to `run`."""
-    for cell in cells:
-        if reason := skip_reason(cell):
-            yield cell, None, f"skipped: {reason}"
-            continue
-        command = one_line(["exec", "hwmatrix", "run", cell.id, "-f", str(project.file), *words])
-        request = request_of(cell, cell.settings.retry.attempts)
-        yield cell, one_line(["sbatch", *request, f"--job-name={cell.id}", "--wrap", command]), None
+def sbatch_line(cell: Cell, file: Path, options: Sequence[str]) -> str:
+    """A line that submits the cell alone. `options` go to `run`."""
+    command = one_line(["exec", "hwmatrix", "run", cell.id, "-f", str(file), *options])
+    request = request_of(cell, cell.settings.retry.attempts)
+    return one_line(["sbatch", *request, f"--job-name={cell.id}", "--wrap", command])
 
 
 def _attempts_in_one_job(cell: Cell) -> int:
@@ -100,7 +81,7 @@ def _attempts_in_one_job(cell: Cell) -> int:
 
 def _most_minutes(cell: Cell, partitions: Mapping[str, Partition]) -> int | None:
     """By default Slurm takes a job that is too long for its partition, and lets it pend for ever."""
-    chosen = cell.settings.slurm.partition or os.environ.get("SBATCH_PARTITION")
+    chosen = cell.settings.slurm.partition or machine_settings().environ.get("SBATCH_PARTITION")
     names = chosen.split(",") if chosen else [name for name, each in partitions.items() if each.is_default]
     for name in names:
         if name not in partitions:

@@ -22,11 +22,11 @@ def array_script(folder: Folder, submission: Submission, attempts: Mapping[Ticke
         *(f"[ -e {shlex.quote(path)} ] || exit {code}" for code, path in enumerate(submission.shared, FIRST_UNSEEN)),
         'case "$SLURM_ARRAY_TASK_ID" in',
         *(
-            f"{place}) set -- {shlex.quote(ticket.cell)} {ticket.number} {left} ;;"
+            f"{place}) set -- {shlex.quote(ticket.cell)} {shlex.quote(str(ticket))} {left} ;;"
             for place, (ticket, left) in enumerate(attempts.items())
         ),
         "esac",
-        f'set -- "$@" {shlex.quote(str(folder.jobs))}/"$1.$2"',
+        f'set -- "$@" {shlex.quote(str(folder.jobs))}/"$2"',
         # If the folder is there already, another job has this ticket.
         'mkdir "$4" || exec test -d "$4"',
         'echo "$SLURMD_NODENAME" >"$4/node"',

@@ -1,11 +1,15 @@
 """Which release `latest` is today, or was when an index last answered."""
 
-from orchestrator.backends.api import BackendError, BuildContext, Log
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import BackendError
 from orchestrator.packages.indexes.settings import IndexSettings, kit_folder
 from orchestrator.packages.indexes.vendors import VendorIndexes, distribution
 from orchestrator.packages.uv import newest_release
-from orchestrator.plan.cell import Cell, FrameworkBuild
-from orchestrator.util.digests import Memo, digest, recall, remember
+from orchestrator.plan.cell import FrameworkBuild
+from orchestrator.plan.environment import EnvironmentSpec
+from orchestrator.util.digests import digest
+from orchestrator.util.disk_cache import recall, remember
+from orchestrator.util.memo import Memo
 
 
 class Latest:
@@ -15,9 +19,9 @@ class Latest:
         self._vendors = vendors
         self._guesses: Memo[str] = Memo()
 
-    def release(self, cell: Cell, build: FrameworkBuild, python: str, *, dry: bool) -> str:
+    def release(self, spec: EnvironmentSpec, build: FrameworkBuild, python: str, *, dry: bool) -> str:
         """A dry run takes the last one seen, and with none and no index, nothing."""
-        if settled := dict(cell.pins.latest).get(distribution(build)):
+        if settled := dict(spec.pins.latest).get(distribution(build)):
             return settled
         key = digest(build.package, build.index, build.find_links, python, self._settings.digest)
         known = recall("latest", key)
@@ -34,7 +38,7 @@ class Latest:
             steps.notice(f"cannot look up the {label}; using {known}, the last one seen")
             return known
 
-        return steps.once(f"latest-{key}", f"pin for the {label}", cell.settings.retry, look_up, quick=True)
+        return steps.once(f"latest-{key}", f"pin for the {label}", spec.retry, look_up, quick=True)
 
     def _guess(self, build: FrameworkBuild, python: str, key: str) -> str:
         try:

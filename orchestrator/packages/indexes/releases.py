@@ -2,37 +2,38 @@
 
 from packaging.version import Version
 
-from orchestrator.backends.api import BackendError, BuildContext, Cancelled, Log
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import BackendError, Cancelled
 from orchestrator.packages.indexes.settings import kit_folder
 from orchestrator.packages.layers import Packages
 from orchestrator.packages.uv import NoRelease, newest_release
-from orchestrator.plan.cell import Cell
+from orchestrator.plan.environment import EnvironmentSpec
 
 
 def list_releases(
-    context: BuildContext, cell: Cell, name: str, ends: tuple[Version, Version], python: str
+    context: BuildContext, spec: EnvironmentSpec, name: str, ends: tuple[Version, Version], python: str
 ) -> list[Version]:
     """Oldest first, ends included, none yanked and no pre-release. Source releases count only if none has a wheel."""
     packages = Packages(context)
 
     def look_up(log: Log) -> list[Version]:
-        lister = _Lister(context, packages, cell, python, log)
+        lister = _Lister(context, packages, spec, python, log)
         for flags in (["--only-binary", ":all:"], []):
-            choices = packages.vendors.choices(cell.builds, name)
+            choices = packages.vendors.choices(spec.builds, name)
             if found := {each for index in choices for each in lister.walk(name, ends, [*flags, *index])}:
                 return sorted(found)
         raise BackendError(f"no index lists a release of {name} from {min(ends)} to {max(ends)}", cause="config")
 
-    return context.steps.once(f"releases-{name}", f"the list of {name}'s releases", cell.settings.retry, look_up)
+    return context.steps.once(f"releases-{name}", f"the list of {name}'s releases", spec.retry, look_up)
 
 
 class _Lister:
     """uv has no command that lists versions, but it will name the newest below any other."""
 
-    def __init__(self, context: BuildContext, packages: Packages, cell: Cell, python: str, log: Log) -> None:
+    def __init__(self, context: BuildContext, packages: Packages, spec: EnvironmentSpec, python: str, log: Log) -> None:
         self._context = context
         self._packages = packages
-        self._sources = packages.sources(cell)
+        self._sources = packages.sources(spec)
         self._python = python
         self._log = log
 

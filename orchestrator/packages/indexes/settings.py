@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.requirements import Requirements, distributions, local_path
 from orchestrator.util.digests import digest, file_digest
 
@@ -32,9 +33,9 @@ class IndexSettings:
     def __init__(self, root: Path) -> None:
         self.files: Files = {}
         self.secrets: set[str] = set()
-        self._env = {name: value for name, value in os.environ.items() if _is_passed(name)}
+        self._env = {name: value for name, value in machine_settings().environ.items() if _is_passed(name)}
         #: What changes the packages that a build ends up with. Which mirror serves them does not.
-        self._inputs: list[object] = [[os.environ.get(name) for name in _UV_RESOLVING]]
+        self._inputs: list[object] = [[machine_settings().environ.get(name) for name in _UV_RESOLVING]]
         pip = _pip_settings()
         self._add_indexes(pip)
         self._add_find_links(pip)
@@ -51,7 +52,9 @@ class IndexSettings:
     def process_env(self, kit: Path) -> dict[str, str]:
         """This process's variables, with the settings in place of those that they were read from."""
         replaced = re.compile(r"UV_(\w*INDEX\w*|FIND_LINKS|CONSTRAINT|OVERRIDE|CONFIG_FILE|\w*PYTHON)|PIP_FIND_LINKS")
-        return {name: value for name, value in os.environ.items() if not replaced.fullmatch(name)} | self.env(str(kit))
+        return {
+            name: value for name, value in machine_settings().environ.items() if not replaced.fullmatch(name)
+        } | self.env(str(kit))
 
     def _set(self, values: Iterable[str], *names: str) -> None:
         if value := " ".join(values):
@@ -94,7 +97,9 @@ class IndexSettings:
 
     def _add_find_links(self, pip: Mapping[str, str]) -> None:
         links = []
-        for link in filter(None, os.environ.get("UV_FIND_LINKS", "").split(",") + pip.get("find-links", "").split()):
+        for link in filter(
+            None, machine_settings().environ.get("UV_FIND_LINKS", "").split(",") + pip.get("find-links", "").split()
+        ):
             if "://" in link and not link.startswith("file:"):
                 links.append(link)
             elif (path := local_path(link, Path.cwd())).exists() and (found := distributions(path)):
@@ -128,18 +133,23 @@ class IndexSettings:
         with suppress(KeyError, ValueError):
             self._env.setdefault("UV_HTTP_TIMEOUT", str(max(1, round(float(pip["timeout"])))))
             self._env["PIP_TIMEOUT"] = pip["timeout"]
-        if bundles := _existing(pip.get("cert"), *map(os.environ.get, _CA_VARIABLES)):
+        if bundles := _existing(pip.get("cert"), *map(machine_settings().environ.get, _CA_VARIABLES)):
             self.files["machine/ca.pem"] = b"\n".join(bundle.read_bytes() for bundle in bundles)
             self._set([f"{_KIT}/machine/ca.pem"], *_CA_VARIABLES)
-        for certificate in _existing(os.environ.get("SSL_CLIENT_CERT"), pip.get("client-cert"))[:1]:
+        for certificate in _existing(machine_settings().environ.get("SSL_CLIENT_CERT"), pip.get("client-cert"))[:1]:
             self._set([self._carry(certificate)], "SSL_CLIENT_CERT", "PIP_CLIENT_CERT")
 
     def _add_files(self, root: Path) -> None:
-        for netrc in _existing(os.environ.get("NETRC") or "~/.netrc"):
+        for netrc in _existing(machine_settings().environ.get("NETRC") or "~/.netrc"):
             self._env["NETRC"] = self._carry(netrc)
             self.secrets |= set(re.findall(r'\bpassword\s+"?([^\s"]+)', netrc.read_text(errors="replace")))
-        configs = (os.environ.get("UV_CONFIG_FILE"), root / "uv.toml", _config_home() / "uv/uv.toml", "/etc/uv/uv.toml")
-        if not os.environ.get("UV_NO_CONFIG") and (found := _existing(*configs)):
+        configs = (
+            machine_settings().environ.get("UV_CONFIG_FILE"),
+            root / "uv.toml",
+            _config_home() / "uv/uv.toml",
+            "/etc/uv/uv.toml",
+        )
+        if not machine_settings().environ.get("UV_NO_CONFIG") and (found := _existing(*configs)):
             self._add_uv_config(found[0])
         else:
             self._env["UV_NO_CONFIG"] = "1"
@@ -198,7 +208,7 @@ def _is_passed(name: str) -> bool:
 
 
 def _words(variable: str) -> list[str]:
-    return os.environ.get(variable, "").split()
+    return machine_settings().environ.get(variable, "").split()
 
 
 def _existing(*candidates: str | Path | None) -> list[Path]:
@@ -207,13 +217,15 @@ def _existing(*candidates: str | Path | None) -> list[Path]:
 
 
 def _config_home() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    return Path(machine_settings().environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
 
 
 def _pip_settings() -> dict[str, str]:
     """What `pip install` would use: its files in its own order, then its variables."""
-    chosen = os.environ.get("PIP_CONFIG_FILE")
-    system = [f"{folder}/pip/pip.conf" for folder in os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")]
+    chosen = machine_settings().environ.get("PIP_CONFIG_FILE")
+    system = [
+        f"{folder}/pip/pip.conf" for folder in machine_settings().environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":")
+    ]
     user = [] if _existing(chosen) else ["~/.pip/pip.conf", f"{_config_home()}/pip/pip.conf"]
     parser = configparser.RawConfigParser(strict=False)
     if chosen != os.devnull:
@@ -221,5 +233,7 @@ def _pip_settings() -> dict[str, str]:
             with suppress(configparser.Error, UnicodeError):
                 parser.read(file, encoding="utf-8")
     pairs = [pair for section in ("global", "install") if parser.has_section(section) for pair in parser.items(section)]
-    pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_") and value]
+    pairs += [
+        (name[4:], value) for name, value in machine_settings().environ.items() if name.startswith("PIP_") and value
+    ]
     return {name.lower().replace("_", "-").replace("default-timeout", "timeout"): value for name, value in pairs}

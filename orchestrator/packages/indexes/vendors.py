@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.packages.indexes.settings import IndexSettings, kit_folder
 from orchestrator.plan.cell import FrameworkBuild
-from orchestrator.util.digests import Memo
+from orchestrator.util.memo import Memo
 
 
 class VendorIndexes:

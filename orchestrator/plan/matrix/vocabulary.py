@@ -56,10 +56,21 @@ def hardware_facts(hardware: Hardware) -> Facts:
     return facts | {"feature": hardware.features} if hardware.features else facts
 
 
+#: Says what is wrong with a key and value of `docker:`.
+OptionCheck = Callable[[str, object], str | None]
+
+
 class Vocabulary:
     """The facts that a project has, and the values that each can take."""
 
-    def __init__(self, catalog: Mapping[str, Hardware], recipes: Mapping[str, Recipe], suites: Collection[str]) -> None:
+    def __init__(
+        self,
+        catalog: Mapping[str, Hardware],
+        recipes: Mapping[str, Recipe],
+        suites: Collection[str],
+        docker_option_mistake: OptionCheck,
+    ) -> None:
+        self.docker_option_mistake = docker_option_mistake
         self.catalog = catalog
         self.recipes = recipes
         #: Each declared axis, with its values and where each first stands.

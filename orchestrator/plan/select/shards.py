@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from orchestrator.errors import InputError
 from orchestrator.plan.cell import Cell, Part
+from orchestrator.plan.environment import environment_spec
 
 
 def shard(cells: Sequence[Cell], index: int, count: int) -> tuple[tuple[Cell, ...], Part]:
@@ -26,5 +27,4 @@ def plan_digest(cells: Sequence[Cell]) -> str:
 
 def image_key(cell: Cell) -> str:
     """Equal for cells that install the same things. Those that share lower layers sort side by side."""
-    settings = cell.settings
-    return repr((cell.builds, cell.python, settings.image, settings.apt, settings.pip, settings.install))
+    return repr(environment_spec(cell, with_data=False))

@@ -11,7 +11,6 @@ from orchestrator.errors import InputError, Place, Problem
 from orchestrator.plan.cell import Base, EnvChange, Facts, Retry, Settings, Slurm, Source
 from orchestrator.plan.matrix.vocabulary import Vocabulary
 from orchestrator.plan.settings import slurm_options, templates, values
-from orchestrator.plan.settings.docker_options import docker_option_mistake
 from orchestrator.spec import model
 from orchestrator.spec.types import Text
 from orchestrator.spec.units import parse_duration, parse_size
@@ -52,7 +51,7 @@ def written_in(layers: Iterable[model.Layer]) -> dict[str, list[Written]]:
 
 def layer_mistakes(layer: model.Layer, vocabulary: Vocabulary) -> list[Problem]:
     """The mistakes in one layer's settings. Values that hold templates are checked again for each cell."""
-    converter = _Converter(unfilled=True)
+    converter = _Converter(vocabulary, unfilled=True)
     for key, [written] in written_in([layer]).items():
         if key != "retry":
             converter.problems += templates.template_mistakes(written.value, key, written.place, vocabulary)
@@ -88,7 +87,7 @@ class Merged:
 
     def _value(self, key: str, facts: Facts) -> Any:
         written = self._written[key]
-        converter = _Converter()
+        converter = _Converter(self._vocabulary)
         value = converter.convert(
             key, written if key == "retry" else templates.fill(written, key, facts, self._vocabulary)
         )
@@ -98,7 +97,8 @@ class Merged:
 
 
 class _Converter:
-    def __init__(self, *, unfilled: bool = False) -> None:
+    def __init__(self, vocabulary: Vocabulary, *, unfilled: bool = False) -> None:
+        self.docker_option_mistake = vocabulary.docker_option_mistake
         self.unfilled = unfilled
         self.problems: list[Problem] = []
         self.key = ""
@@ -208,7 +208,7 @@ class _Converter:
     def docker(self, layers: Iterable[dict[Text, Any]]) -> dict[str, Any]:
         options = {key: templates.map_texts(value, str) for layer in layers for key, value in layer.items()}
         for key, value in options.items():
-            if mistake := docker_option_mistake(key, value):
+            if mistake := self.docker_option_mistake(key, value):
                 self.problems.append(Problem(mistake, key.place))
         return {str(key): value for key, value in options.items() if value is not None}
 

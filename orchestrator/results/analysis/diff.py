@@ -94,7 +94,7 @@ def _environment(cell: CellResult) -> dict[str, str | None]:
 
     image = cell.image or Image(name="")
     # Without a container, the base is only a folder on one machine.
-    has_base = cell.backend not in ("venv", "host")
+    has_base = not (image.base or "").startswith("/")
     return {
         "base image": image.base if has_base else None,
         "base image id": image.base_id if has_base else None,

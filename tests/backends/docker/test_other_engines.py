@@ -10,14 +10,16 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from orchestrator.backends.api import BackendError, BackendUnavailable, BuildContext
+from orchestrator.backends.api import create_backend
 from orchestrator.backends.docker import layout
-from orchestrator.backends.docker.backend import DockerBackend
 from orchestrator.backends.docker.building import prune
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.job import Environment, Job
+from orchestrator.build_context import BuildContext
+from orchestrator.errors import BackendError, BackendUnavailable
 from orchestrator.executors.slurm.client import Client
 from orchestrator.hardware.model import Gpu
+from orchestrator.source.snapshot import Sources
 
 PODMAN = {"ApiVersion": "1.41", "Components": [{"Name": "Podman Engine", "Version": "5.4.2"}]}
 
@@ -60,7 +62,7 @@ def context(tmp_path):
         return work(lambda output: None)
 
     steps = SimpleNamespace(once=once, conceal=lambda secret: None, notice=lambda text: None)
-    return BuildContext(root=tmp_path, run_id="0a1b", steps=steps, stop=threading.Event())
+    return BuildContext(root=tmp_path, run_id="0a1b", steps=steps, sources=Sources(tmp_path), stop=threading.Event())
 
 
 @pytest.mark.parametrize("entry", [{"auth": "hunter2"}, {"auth": "aHVudGVyMg=="}, {"auth": ""}, {"auth": 5}, "hunter2"])
@@ -78,8 +80,8 @@ def test_only_an_engine_that_may_is_asked_to_lift_the_lock_limit(played, context
     gpu = Gpu(id="GPU-0a1b", hardware=None, vendor="nvidia")
     environment = Environment(name="a", id="a", source="/workspace")
     job = Job(cell="a", environment=environment, commands=("true",), vendor="nvidia", gpus=(gpu,))
-    with closing(DockerBackend(context)) as backend, pytest.raises(BackendError, match="create a container"):
-        backend.run(job, lambda output: None, context.root)
+    with closing(create_backend("docker", context)) as backend, pytest.raises(BackendError, match="create a container"):
+        backend.runtime.run(job, lambda output: None, context.root)
     asked = json.loads(played.bodies["/containers/create"])["HostConfig"]
     assert [limit["Name"] for limit in asked.get("Ulimits", ())] == limits
 

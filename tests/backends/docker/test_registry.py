@@ -12,19 +12,22 @@ from support.project import Project
 from support.registry import PASSWORD, USER, forget, running_registry, tiny_image
 from support.runs import write_matrix
 
-from orchestrator.backends.api import BackendUnavailable, BuildContext
+from orchestrator.backends.api import create_backend
 from orchestrator.backends.docker import layout
-from orchestrator.backends.docker.backend import DockerBackend
 from orchestrator.backends.docker.building.bases import Bases, ChosenBase
 from orchestrator.backends.docker.building.stacks import Layer, Stacks
 from orchestrator.backends.docker.engine.connection import Engine
+from orchestrator.build_context import BuildContext
+from orchestrator.errors import BackendUnavailable
 from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import Retry
+from orchestrator.plan.environment import environment_spec
 from orchestrator.project import open_project
 from orchestrator.report.live import PlainView
-from orchestrator.run.builds import BuildSteps
+from orchestrator.run.build_steps import BuildSteps
+from orchestrator.source.snapshot import Sources
 from orchestrator.util import build_locks
-from orchestrator.util.logfile import Secrets
+from orchestrator.util.secrets import Secrets
 
 
 @pytest.fixture
@@ -70,7 +73,7 @@ def context(registry, tmp_path, monkeypatch):
     def make(root=tmp_path / "clone"):
         stop, view = threading.Event(), PlainView(0, cell_output=False, build_output=False)
         steps = BuildSteps(tmp_path / "logs", Secrets(), view, stop, 1)
-        return BuildContext(root=root, run_id=uuid.uuid4().hex, steps=steps, stop=stop)
+        return BuildContext(root=root, run_id=uuid.uuid4().hex, steps=steps, sources=Sources(root), stop=stop)
 
     return make
 
@@ -135,16 +138,16 @@ def test_a_machine_that_cannot_get_its_base_is_usable_only_if_the_registry_has_a
     project = machine("one")
     project.write("images/toy.yaml", f"base: {registry.host}/bases/absent:1")
     write_matrix(project, {"a": ":"}, matrix={"toy": "1.0"})
-    cells = open_project(project.root).select().cells
+    specs = [environment_spec(cell) for cell in open_project(project.root).select().cells]
     with (
-        closing(DockerBackend(context(project.root))) as backend,
+        closing(create_backend("docker", context(project.root))) as backend,
         pytest.raises(BackendUnavailable, match="no base image"),
     ):
-        backend.open(cells)
+        backend.builder.open(specs)
     asked = next(request for request in registry.requests if "/framework-" in request).rpartition("/")[2]
     registry.publish(images(f"{registry.host}/team/hwmatrix:{asked}"))
-    with closing(DockerBackend(context(project.root))) as backend:
-        backend.open(cells)
+    with closing(create_backend("docker", context(project.root))) as backend:
+        backend.builder.open(specs)
 
 
 def test_a_pull_that_is_cut_is_tried_again(machine, registry, tmp_path):

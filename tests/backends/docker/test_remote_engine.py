@@ -15,9 +15,9 @@ from support import needs
 from support.remote import MAX_SESSIONS, engine_socket, make_certificates, sshd, tls_proxy, wait_for
 from support.runs import by_suite, write_matrix
 
-from orchestrator.backends.api import BackendUnavailable
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.engine.endpoint import find_endpoint, is_remote
+from orchestrator.errors import BackendUnavailable
 
 # A stand-in GPU needs no locked memory, which not every engine may grant.
 MODEST = {"ulimits": [{"name": "memlock", "soft": 65536, "hard": 65536}]}

@@ -12,11 +12,11 @@ import pytest
 from support.faulty_engine import faulty_engine
 from support.remote import wait_for
 
-from orchestrator.backends.api import BackendError
 from orchestrator.backends.docker.engine import connection as engine_module
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.runtime import lease_store
 from orchestrator.backends.docker.runtime.containers import Containers
+from orchestrator.errors import BackendError
 from orchestrator.hardware.discovery.machine import Machine
 from orchestrator.hardware.model import Gpu
 from orchestrator.leases.pool import Need, Pool, hold_run

@@ -45,8 +45,6 @@ def test_settings_become_the_request(project):
     ("words", "code", "message"),
     [
         ("--on slurm", 3, "there is no Slurm here"),
-        ("--on slurm --cached", 2, "--cached cannot go with --on slurm"),
-        ("--on slurm --repeat 2 --until-fail", 2, "--repeat, --until-fail cannot go"),
         ("--detach", 2, "add --on slurm"),
         ("--attach", 2, "no run of"),
         ("--attach .", 2, "holds no run on Slurm"),

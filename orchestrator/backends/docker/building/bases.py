@@ -1,22 +1,26 @@
 """The image at the bottom: found, pulled, built from a Dockerfile, or stood in for by the bootstrap image."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from docker.credentials.errors import StoreError
 
-from orchestrator.backends.api import BackendError, BackendUnavailable, BuildContext, Log, NotBuilt
 from orchestrator.backends.docker import archives, layout
 from orchestrator.backends.docker.building import dockerfiles
 from orchestrator.backends.docker.building.dockerfiles import Dockerfile
 from orchestrator.backends.docker.engine.connection import Engine, follow, unless_stopped
 from orchestrator.backends.docker.images import Image, find_image, made_image
 from orchestrator.backends.docker.registry.transfers import Transfers
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import BackendError, BackendUnavailable, NotBuilt
+from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.layers import Packages
-from orchestrator.plan.cell import Base, Cell, Retry
+from orchestrator.plan.cell import Base, Retry
+from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.util import build_locks, paths
-from orchestrator.util.digests import Memo, digest, recall, remember
+from orchestrator.util.digests import digest
+from orchestrator.util.disk_cache import recall, remember
+from orchestrator.util.memo import Memo
 
 DEFAULT_PYTHON = "3.11"
 _DEFAULT = Base(dockerfile="python/Dockerfile", builtin=True)
@@ -48,13 +52,13 @@ class Bases:
         self._chosen: Memo[ChosenBase] = Memo()
         self._images: Memo[Image] = Memo()
 
-    def choose(self, cell: Cell) -> ChosenBase:
+    def choose(self, spec: EnvironmentSpec) -> ChosenBase:
         """Needs no engine."""
-        own = cell.settings.image
-        if own is None and (name := os.environ.get("HWMATRIX_BASE_IMAGE")):
+        own = spec.image
+        if own is None and (name := machine_settings().base_image):
             return ChosenBase(name=name)
-        base = own or next((build.base for build in cell.builds if build.base), _DEFAULT)
-        python = (cell.python or DEFAULT_PYTHON) if base.builtin else None
+        base = own or next((build.base for build in spec.builds if build.base), _DEFAULT)
+        python = (spec.python or DEFAULT_PYTHON) if base.builtin else None
 
         def choose() -> ChosenBase:
             dockerfile = None
@@ -67,19 +71,19 @@ class Bases:
 
         return self._chosen.get((base, python, own is None), choose)
 
-    def require(self, cells: Sequence[Cell], spared: Callable[[Cell], bool]) -> None:
+    def require(self, specs: Sequence[EnvironmentSpec], spared: Callable[[EnvironmentSpec], bool]) -> None:
         """Raise `BackendUnavailable` if recipes' bases are needed and there is no way to any of them."""
         wanted = {}
-        for cell in cells:
+        for spec in specs:
             try:
-                base = self.choose(cell)
+                base = self.choose(spec)
             except NotBuilt:
                 continue  # It is reported as the cell's result.
             if base.from_recipe:
-                wanted[base.name] = base, cell.settings.retry
+                wanted[base.name] = base, spec.retry
         if not wanted or any(find_image(self._engine, name) for name in (layout.BOOTSTRAP_IMAGE, *wanted)):
             return
-        if any(map(spared, cells)):
+        if any(map(spared, specs)):
             return
         failure = None
         for base, retry in wanted.values():

@@ -6,11 +6,11 @@ import tempfile
 import threading
 from pathlib import Path
 
-from orchestrator.backends.api import BackendError, BackendUnavailable, Log
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.engine.connection import Engine, troubles
 from orchestrator.backends.docker.images import Image, find_image, made_image
-from orchestrator.errors import MachineError
+from orchestrator.build_context import Log
+from orchestrator.errors import BackendError, BackendUnavailable, MachineError
 from orchestrator.util import build_locks
 
 #: What the official Python image has, headers included.

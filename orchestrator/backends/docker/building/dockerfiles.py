@@ -6,8 +6,8 @@ import os
 import re
 from pathlib import Path
 
-from orchestrator.backends.api import NotBuilt
 from orchestrator.backends.docker import layout
+from orchestrator.errors import NotBuilt
 from orchestrator.packages.indexes.settings import Files
 from orchestrator.source.snapshot import walk
 from orchestrator.util.digests import file_digest

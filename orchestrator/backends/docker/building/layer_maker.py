@@ -6,7 +6,7 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -14,7 +14,6 @@ from typing import IO, Any
 import msgspec
 from docker.types import Mount
 
-from orchestrator.backends.api import BackendError, BuildContext, Log
 from orchestrator.backends.command_line import Places, launch, secret_values
 from orchestrator.backends.docker import archives, layout
 from orchestrator.backends.docker.building.bases import DEFAULT_PYTHON
@@ -23,13 +22,14 @@ from orchestrator.backends.docker.images import Image
 from orchestrator.backends.docker.runtime.arguments import bind_mounts
 from orchestrator.backends.docker.runtime.containers import LOCKS_LABEL, RUN_LABEL, Container, Containers
 from orchestrator.backends.job import Job
-from orchestrator.errors import Cause
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import BackendError, Cause
 from orchestrator.packages import installed
 from orchestrator.packages.indexes.settings import Files
 from orchestrator.packages.installed import Installed
 from orchestrator.packages.layers import PackageLayer, Packages
 from orchestrator.packages.uv import uv_path
-from orchestrator.plan.cell import Cell
+from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.source.snapshot import Snapshot
 from orchestrator.util.digests import digest
 
@@ -48,9 +48,9 @@ class LayerMaker:
         self._packages = packages
 
     def packages(
-        self, cell: Cell, layer: PackageLayer, parent: Image, name: str, labels: dict[str, str], log: Log
+        self, spec: EnvironmentSpec, layer: PackageLayer, parent: Image, name: str, labels: dict[str, str], log: Log
     ) -> None:
-        secrets = secret_values(cell.settings.pass_env)
+        secrets = secret_values(spec.secrets)
         below = self._inventory(parent).packages if layer.held else {}
         files: Files = {**self._packages.kit(layer, secrets), "uv": Path(uv_path()), "apt.conf": _apt_settings()}
         env = {
@@ -60,9 +60,9 @@ class LayerMaker:
         }
         values = {
             "apt": " ".join(layer.apt),
-            "wanted_python": cell.python or "",
+            "wanted_python": spec.python or "",
             "default_python": DEFAULT_PYTHON,
-            "needs_python": "yes" if cell.python or layer.requirements.wanted or layer.enforces else "",
+            "needs_python": "yes" if spec.python or layer.requirements.wanted or layer.enforces else "",
             "equip": "yes" if layer.tools else "",
             "venv": layout.VENV,
             "no_such_python": str(_NO_SUCH_PYTHON),
@@ -80,7 +80,7 @@ class LayerMaker:
         except BackendError as error:
             if error.exit_code != _NO_SUCH_PYTHON:
                 raise
-            lacking = f"{parent.name} has no Python {cell.python or DEFAULT_PYTHON}, and uv could not download one"
+            lacking = f"{parent.name} has no Python {spec.python or DEFAULT_PYTHON}, and uv could not download one"
             raise BackendError(f"{lacking}; use a base that has it", cause="host") from error
 
     def source(
@@ -115,11 +115,27 @@ class LayerMaker:
             self._commit(ran, parent, name, labels)
 
     def prepare(self, job: Job, path: str, image: Image, volume: str, log: Log) -> None:
-        data = self._volume(
-            layout.DATA, volume, "data", layout.checkout(self._context.root), {layout.IMAGE: image.name}
-        )
+        data = self._data_volume(image, volume)
         with self._chore("prepare", job, path, image, data, {"HWMATRIX_DATA": layout.DATA}, log):
             pass
+
+    def save_data(self, image: Image, volume: str, file: Path) -> None:
+        with self._with_data(image, volume) as container, container.get(layout.DATA) as archive:
+            if archive is None:
+                raise BackendError(f"the volume {volume} is gone", cause="engine")
+            with file.open("wb") as saved:
+                shutil.copyfileobj(archive, saved)
+
+    def load_data(self, image: Image, volume: str, file: Path) -> None:
+        with self._with_data(image, volume) as container, file.open("rb") as archive:
+            container.put(layout.TOP, archive)
+
+    def _with_data(self, image: Image, volume: str) -> AbstractContextManager[Container]:
+        return self._containers.create(_idle(image, "true") | {"mounts": [self._data_volume(image, volume)]})
+
+    def _data_volume(self, image: Image, name: str) -> Mount:
+        checkout = layout.checkout(self._context.root)
+        return self._volume(layout.DATA, name, "data", checkout, {layout.IMAGE: image.name})
 
     @contextmanager
     def _chore(

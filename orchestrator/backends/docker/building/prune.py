@@ -7,11 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from orchestrator.backends.api import BackendError
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.images import find_image, pulled_for, tags_of
-from orchestrator.errors import MachineError
+from orchestrator.errors import BackendError, MachineError
 from orchestrator.util import build_locks
 
 Labels = Mapping[str, str]

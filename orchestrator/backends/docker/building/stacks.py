@@ -5,15 +5,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from orchestrator.backends.api import BuildContext, Log, NotBuilt
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.bases import Bases, ChosenBase
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.images import Image, find_image, made_image, pulled_for
 from orchestrator.backends.docker.registry.layers import Registry
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import NotBuilt
 from orchestrator.plan.cell import Retry
 from orchestrator.util import build_locks
-from orchestrator.util.digests import Memo, digest
+from orchestrator.util.digests import digest
+from orchestrator.util.memo import Memo
 
 
 @dataclass(frozen=True)

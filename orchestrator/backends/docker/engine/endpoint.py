@@ -11,7 +11,8 @@ from typing import TypeVar
 
 import msgspec
 
-from orchestrator.backends.api import BackendUnavailable
+from orchestrator.errors import BackendUnavailable
+from orchestrator.machine_settings import machine_settings
 
 T = TypeVar("T")
 _DEFAULT = "unix:///var/run/docker.sock"
@@ -44,12 +45,17 @@ class _Context(msgspec.Struct, rename="pascal"):
 
 def find_endpoint() -> Endpoint:
     """Raises `BackendUnavailable`."""
-    folder = Path(os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
-    if address := os.environ.get("DOCKER_HOST"):
-        verify = bool(os.environ.get("DOCKER_TLS_VERIFY"))
-        has_tls = verify or os.environ.get("DOCKER_TLS")
-        return Endpoint(address, Path(os.environ.get("DOCKER_CERT_PATH") or folder) if has_tls else None, verify)
-    name = os.environ.get("DOCKER_CONTEXT") or (_read(folder / "config.json", _Config) or _Config()).current_context
+    folder = Path(machine_settings().environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker"))
+    if address := machine_settings().environ.get("DOCKER_HOST"):
+        verify = bool(machine_settings().environ.get("DOCKER_TLS_VERIFY"))
+        has_tls = verify or machine_settings().environ.get("DOCKER_TLS")
+        return Endpoint(
+            address, Path(machine_settings().environ.get("DOCKER_CERT_PATH") or folder) if has_tls else None, verify
+        )
+    name = (
+        machine_settings().environ.get("DOCKER_CONTEXT")
+        or (_read(folder / "config.json", _Config) or _Config()).current_context
+    )
     return Endpoint(_DEFAULT) if name in ("", "default") else _of_context(name, folder / "contexts")
 
 

@@ -17,7 +17,7 @@ from docker.transport import UnixHTTPAdapter
 from urllib3.connection import HTTPConnection
 from urllib3.connectionpool import HTTPConnectionPool
 
-from orchestrator.backends.api import BackendUnavailable
+from orchestrator.errors import BackendUnavailable
 
 #: By default sshd starts to drop connections once 10 are logging in, whoever's they are.
 _LOGINS_AT_ONCE = 3

@@ -12,9 +12,9 @@ from docker.transport import UnixHTTPAdapter
 from docker.utils import parse_host
 from requests.adapters import HTTPAdapter
 
-from orchestrator.backends.api import BackendUnavailable
 from orchestrator.backends.docker.engine.endpoint import Endpoint
 from orchestrator.backends.docker.engine.ssh import Ssh, SshRefusal
+from orchestrator.errors import BackendUnavailable
 
 _TCP = (("TCP_NODELAY", 1), ("TCP_KEEPIDLE", 15), ("TCP_KEEPINTVL", 15), ("TCP_KEEPCNT", 3))
 

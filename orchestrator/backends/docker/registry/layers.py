@@ -1,21 +1,22 @@
 """Layers in HWMATRIX_REGISTRY. They share one repository, so there is one to create and one to grant rights on."""
 
 import functools
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from orchestrator.backends.api import BackendError, BuildContext, Log, NotBuilt
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.images import Image, made_image
 from orchestrator.backends.docker.registry.transfers import Transfers
-from orchestrator.errors import InputError
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import BackendError, InputError, NotBuilt
+from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Retry
 from orchestrator.util import build_locks
-from orchestrator.util.digests import digest, remember
+from orchestrator.util.digests import digest
+from orchestrator.util.disk_cache import remember
 
 T = TypeVar("T")
 #: Why a pulled image will not do here, or None.
@@ -28,7 +29,7 @@ _REFUSED = re.compile(r"unauthorized|denied|no basic auth|forbidden|authenticati
 
 def registry_address() -> str:
     """HWMATRIX_REGISTRY, checked. Empty if none is set."""
-    address = os.environ.get("HWMATRIX_REGISTRY", "").strip().rstrip("/")
+    address = machine_settings().registry
     if address and not _ADDRESS.fullmatch(address):
         # Not quoted, since it may hold a password.
         raise InputError(

@@ -7,11 +7,12 @@ from typing import Any
 from docker import auth
 from docker.errors import DockerException, NotFound
 
-from orchestrator.backends.api import BackendError, BuildContext, Log
 from orchestrator.backends.docker.engine.connection import Engine, follow, troubles, unless_stopped
 from orchestrator.backends.docker.images import Image, made_image
 from orchestrator.backends.docker.registry import podman_lookup
-from orchestrator.util.digests import Memo
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import BackendError
+from orchestrator.util.memo import Memo
 
 # The SDK warns of a missing helper before it fails, and the failure is reported.
 warnings.filterwarnings("ignore", "docker-credential-")

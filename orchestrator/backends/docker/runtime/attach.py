@@ -7,9 +7,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from orchestrator.backends.api import BackendError
 from orchestrator.backends.docker.engine.connection import Engine, troubles
 from orchestrator.backends.terminal import Line, connected
+from orchestrator.errors import BackendError
 
 # The engine's own choice starts with Ctrl-P, which it would hold back from the shell's history.
 _STREAMS = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": "ctrl-^,ctrl-],ctrl-^,ctrl-]"}

@@ -14,11 +14,12 @@ from docker.errors import APIError
 from docker.models.containers import _create_container_args  # type: ignore[attr-defined]
 from requests import Response
 
-from orchestrator.backends.api import BackendError, BuildContext, Cancelled, Log, MissingMount
 from orchestrator.backends.docker.engine.connection import Engine, answer_or_raise, retrying, troubles
 from orchestrator.backends.docker.runtime import streams
 from orchestrator.backends.docker.runtime.arguments import CellMount
 from orchestrator.backends.job import JobExit
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import BackendError, Cancelled, MissingMount
 from orchestrator.leases.pool import lock_dir_id, run_is_alive
 
 RUN_LABEL = "hwmatrix.run"

@@ -18,9 +18,9 @@ from typing import Literal
 
 import msgspec
 
-from orchestrator.backends.api import BackendError
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.runtime.containers import Containers
+from orchestrator.errors import BackendError
 from orchestrator.leases.booking import Claim
 from orchestrator.leases.lockdir import lock_dir_id, run_is_alive
 from orchestrator.leases.store import Hold, LocalLeaseStore, Posted, Snapshot, user_name

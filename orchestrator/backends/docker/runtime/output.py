@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from orchestrator.agent import inline_output
-from orchestrator.backends.api import Log
 from orchestrator.backends.docker import archives, layout
 from orchestrator.backends.docker.runtime.containers import Container
+from orchestrator.build_context import Log
 
 #: Far more than any inline output, for a cell that writes to the container's own stderr.
 _MOST_BYTES = 1 << 20

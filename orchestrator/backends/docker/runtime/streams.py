@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from requests import Response
 from urllib3.exceptions import ProtocolError
 
-from orchestrator.backends.api import BackendError, Log
+from orchestrator.build_context import Log
+from orchestrator.errors import BackendError
 
 STDOUT, STDERR = 1, 2
 #: The stream's number, and some of its bytes.

@@ -1,0 +1,161 @@
+"""One attempt at a cell: a job, and fresh ones for the tests that a crash left."""
+
+import logging
+import time
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from orchestrator.attempts.backend_errors import diagnose_error
+from orchestrator.attempts.canaries import ProvenGpus
+from orchestrator.attempts.events import Progress
+from orchestrator.attempts.jobs import canaries_of, make_job, setting_of
+from orchestrator.attempts.masking import keep_artifacts, masked_records
+from orchestrator.attempts.work import Allocation, Work
+from orchestrator.backends.api import Backend
+from orchestrator.backends.job import Job
+from orchestrator.errors import BackendError, Cancelled, MissingMount, Refusal
+from orchestrator.judging.attempt_record import AppliedVerdict, AttemptFailure, AttemptRecord
+from orchestrator.judging.job_records import done_file, read_records
+from orchestrator.judging.judge import Observation, failure_of_tests, judge
+from orchestrator.judging.reported_test import ReportedTest
+from orchestrator.judging.test_results import TestResults
+from orchestrator.plan.verdicts import facts_at_run_time, in_force
+from orchestrator.results.record import Attempt
+from orchestrator.util.logfile import LogFile
+from orchestrator.util.secrets import Secrets
+
+MOST_RESTARTS = 5
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bench:
+    """What all the attempts of one run have in common."""
+
+    backend: Backend
+    out: Path
+    args: tuple[str, ...]
+    today: date
+    secrets: Secrets
+    progress: Progress
+    proven: ProvenGpus = field(default_factory=ProvenGpus)
+
+
+def run_attempt(work: Work, place: Allocation, bench: Bench) -> AttemptRecord:
+    """Gives a record however it ends: a stop or a missing mount is its `refusal`."""
+    return _AttemptRun(work, place, bench).execute()
+
+
+class _AttemptRun:
+    def __init__(self, work: Work, place: Allocation, bench: Bench) -> None:
+        self._work = work
+        self._place = place
+        self._bench = bench
+        self._folder = work.folder(bench.out)
+        facts = facts_at_run_time(work.cell, work.environment.packages, place.gpus)
+        self._verdicts = in_force(work.cell, bench.today, facts)
+        # After a known flake only what failed runs again. After anything else the cell starts over.
+        carried = work.earlier[-1].tests if work.earlier and work.earlier[-1].is_known_flake else ()
+        self._tests = TestResults([AppliedVerdict.of(rule) for rule in self._verdicts.tests], carried)
+        self._attempt = Attempt(started=time.time(), gpus=[gpu.id for gpu in place.gpus])
+        setting = setting_of(bench.backend.name, work.cell, work.environment, place.gpus)
+        self._record = AttemptRecord(setting=replace(setting, shared_gpu=place.shared))
+
+    def execute(self) -> AttemptRecord:
+        record, attempt = self._record, self._attempt
+        if skip := self._verdicts.skip:
+            return replace(record, refusal=Refusal("skipped", str(skip.reason)))
+        self._bench.progress.running(self._work.cell.id, attempt.gpus)
+        started = time.monotonic()
+        try:
+            record.failure = self._run_with_log()
+        except Cancelled:
+            record.refusal = Refusal("cancelled")
+        except MissingMount as missing:
+            return replace(record, refusal=Refusal("unavailable", str(missing)))
+        attempt.seconds = round(time.monotonic() - started, 3)
+        if record.failure:
+            attempt.cause, attempt.evidence = record.failure.cause, record.failure.evidence
+        return replace(
+            record,
+            attempt=attempt,
+            tests=self._tests.all(),
+            verdict=AppliedVerdict.of(self._verdicts.whole) if self._verdicts.whole else None,
+            test_rules=self._tests.rules_matched(),
+        )
+
+    def _run_with_log(self) -> AttemptFailure | None:
+        bench, path = self._bench, self._folder / "output.log"
+        self._attempt.log = str(path.relative_to(bench.out))
+        with LogFile(path, bench.secrets, lambda text: bench.progress.output(self._work.cell.id, text)) as log:
+            try:
+                return self._run_until_settled(log)
+            except BackendError as error:
+                return self._failure_for(error, log)
+
+    def _failure_for(self, error: BackendError, log: LogFile) -> AttemptFailure:
+        self._attempt.exit_code = None
+        diagnosis = diagnose_error(error, log, "start", self._work.cell.settings.retry)
+        # A failure that was seen before the error is no less real for it.
+        if real := self._tests.failed_in_this_attempt():
+            return failure_of_tests(real)
+        return AttemptFailure(diagnosis.cause, diagnosis.evidence)
+
+    def _run_until_settled(self, log: LogFile) -> AttemptFailure | None:
+        done = self._tests.settled_keys()
+        while True:
+            seen = self._run_job(log, done)
+            crashed = self._crash_to_get_past(seen)
+            if crashed is None:
+                return judge(seen, self._tests)
+            if self._attempt.restarts == MOST_RESTARTS:
+                evidence = f"gave up after {MOST_RESTARTS + 1} crashes or hangs, the last in {crashed.id}"
+                log.say(evidence)
+                return judge(seen, self._tests) if self._tests.failed() else AttemptFailure("crash", evidence)
+            self._attempt.restarts += 1
+            done |= {test.key for test in seen.records.tests if test.outcome != "not-run"}
+            log.say(f"{crashed.id} did not finish; the remaining tests go on in a fresh start")
+
+    def _crash_to_get_past(self, seen: Observation) -> ReportedTest | None:
+        """The test that took its process down, if a fresh job would find out more."""
+        some_are_left = bool(self._tests.not_run())
+        crashed = [test for test in seen.records.tests if test.outcome == "running"]
+        if not crashed and some_are_left:  # xdist replaces only so many workers.
+            crashed = [test for test in seen.records.tests if test.crashed]
+        # An excused crash cut short the commands after it, whose own failures must still be found.
+        excused = any(self._tests[test.key].diagnosis is None for test in crashed)
+        return crashed[0] if crashed and (excused or some_are_left) else None
+
+    def _run_job(self, log: LogFile, done: set[str]) -> Observation:
+        bench, cell, gpus = self._bench, self._work.cell, self._place.gpus
+        was_proven = bench.proven.covers(self._work, gpus)
+        job = self._job(done, canary=not was_proven)
+        restarts = self._attempt.restarts
+        out = self._folder / (f"artifacts-{restarts + 1}" if restarts else "artifacts")
+        out.mkdir()
+        log.mark()
+        _log.debug("%s starts a job in %s", self._work, job.environment.name)
+        try:
+            job_exit = bench.backend.runtime.run(job, log.write, out)
+            records = masked_records(read_records(out), bench.secrets)
+        finally:
+            self._attempt.artifacts += [str(path.relative_to(bench.out)) for path in keep_artifacts(out, bench.secrets)]
+        _log.debug("%s: %s, with %d tests reported", self._work, job_exit, len(records.tests))
+        self._attempt.exit_code = job_exit.exit_code
+        self._record.saw_pytest |= bool(records.sessions)
+        if records.canary == "passed":
+            bench.proven.add(self._work, gpus)
+        checks_every_framework = bool(gpus) and len(canaries_of(cell)) == len(cell.builds) > 0
+        self._record.gpu_verified = checks_every_framework and (was_proven or records.canary == "passed")
+        seen = Observation(job_exit, records, log.tail(), cell.settings, canary_due=bool(job.instructions.canaries))
+        self._tests.enter(records.tests, seen.diagnose_test)
+        return seen
+
+    def _job(self, done: set[str], *, canary: bool) -> Job:
+        work, place = self._work, self._place
+        args, rules = self._bench.args, self._verdicts.tests
+        job = make_job(work.cell, work.environment, place.gpus, args=args, rules=rules, canary=canary)
+        return replace(job, lease_descriptors=place.descriptors, files=done_file(done))

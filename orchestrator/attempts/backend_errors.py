@@ -1,0 +1,14 @@
+"""Names the cause when a pull, a build or a start goes wrong."""
+
+from orchestrator.causes.classify import Diagnosis, classify
+from orchestrator.errors import BackendError, Phase
+from orchestrator.plan.cell import Retry
+from orchestrator.util.logfile import LogFile
+
+
+def diagnose_error(error: BackendError, log: LogFile, phase: Phase, retry: Retry) -> Diagnosis:
+    """Also ends the log with the error."""
+    log.write(f"{error}\n".encode(errors="replace"))
+    if error.cause is None:
+        return classify(log.tail(), phase=phase, exit_code=error.exit_code, patterns=retry.patterns)
+    return Diagnosis(error.cause, log.mask(str(error)).strip().partition("\n")[0])

@@ -1,0 +1,97 @@
+"""A cell, an environment and some GPUs become a Job."""
+
+from collections.abc import Sequence
+
+from orchestrator.backends.job import Environment, Instructions, Job, TestRule
+from orchestrator.hardware.model import Gpu
+from orchestrator.judging.attempt_record import Setting
+from orchestrator.leases.pool import Need
+from orchestrator.plan.cell import Cell, EnvChange, Verdict
+from orchestrator.plan.matrix.vocabulary import variable_for
+from orchestrator.plan.settings.variables import overlaid
+from orchestrator.plan.verdicts import facts_at_run_time
+from orchestrator.results.record import Device, Image
+
+
+def need_of(cell: Cell) -> Need:
+    settings = cell.settings
+    return Need(
+        hardware=cell.hardware.name,
+        gpus=settings.gpus,
+        exclusive=settings.exclusive,
+        cpus=settings.cpus,
+        memory=settings.memory,
+    )
+
+
+def setting_of(backend: str, cell: Cell, environment: Environment, gpus: Sequence[Gpu]) -> Setting:
+    """What the results say that a cell ran in and on."""
+    image = Image(
+        name=environment.name,
+        id=environment.id,
+        base=environment.base,
+        base_id=environment.base_id,
+        python=environment.python,
+    )
+    facts = facts_at_run_time(cell, environment.packages, gpus)
+    return Setting(
+        backend=backend,
+        image=image,
+        packages=environment.packages,
+        facts={name: values for name, values in facts.items() if not name.startswith("pip.")} if gpus else None,
+        devices=[Device(id=gpu.id, model=gpu.model, driver=gpu.driver, firmware=gpu.firmware) for gpu in gpus],
+    )
+
+
+def canaries_of(cell: Cell) -> tuple[str, ...]:
+    return tuple(build.canary for build in cell.builds if build.canary)
+
+
+def make_job(
+    cell: Cell,
+    environment: Environment,
+    gpus: Sequence[Gpu],
+    *,
+    args: Sequence[str],
+    rules: Sequence[Verdict],
+    canary: bool,
+) -> Job:
+    settings = cell.settings
+    near_cpus = ",".join(dict.fromkeys(gpu.cpus for gpu in gpus if gpu.cpus))
+    return Job(
+        cell=cell.id,
+        environment=environment,
+        commands=settings.run,
+        args=tuple(args),
+        env=_variables(cell, gpus),
+        secrets=settings.pass_env,
+        mounts=settings.mounts,
+        vendor=cell.hardware.vendor,
+        gpus=tuple(gpus),
+        cpus=settings.cpus,
+        cpuset=near_cpus if settings.affinity == "container" and near_cpus else None,
+        memory=settings.memory,
+        shm=settings.shm,
+        network=settings.network,
+        docker=settings.docker,
+        instructions=Instructions(
+            timeout=settings.timeout,
+            canaries=canaries_of(cell) if canary and gpus else (),
+            ranks=max(1, len(gpus)) if settings.ranks == "per-gpu" else settings.ranks,
+            launcher=settings.launcher,
+            pin_ranks=settings.affinity == "launcher",
+            artifacts=settings.artifacts,
+            rules=tuple(TestRule(rule.kind, rule.reason, rule.tests) for rule in rules),
+        ),
+    )
+
+
+def _variables(cell: Cell, gpus: Sequence[Gpu]) -> dict[str, EnvChange]:
+    values = {variable_for(name): ",".join(held) for name, held in cell.facts.items()}
+    values.update(HWMATRIX_CELL=cell.id, HWMATRIX_GPUS=str(len(gpus)))
+    shares = cell.settings.gpus != "all" and cell.settings.gpus < 1
+    for build in cell.builds:
+        values.update(build.env)
+        if gpus:
+            values.update(build.gpu_env + (build.shared_gpu_env if shares else ()))
+    return overlaid(values, cell.settings.env)

@@ -1,0 +1,66 @@
+"""What an executor is asked for, and what it gives an attempt to run on."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.attempts.jobs import need_of
+from orchestrator.backends.job import Environment
+from orchestrator.hardware.model import Gpu
+from orchestrator.judging.attempt_record import AttemptRecord
+from orchestrator.leases.pool import Need
+from orchestrator.plan.cell import Cell
+
+
+def cell_folder(out: Path, cell: str) -> Path:
+    return out / "cells" / cell
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """One attempt that is to be made."""
+
+    cell: Cell
+    environment: Environment
+    #: Which run of a repeated cell it belongs to, from 1.
+    repeat: int | None = None
+    earlier: tuple[AttemptRecord, ...] = ()
+
+    def __str__(self) -> str:
+        run = f" of run {self.repeat}" if self.repeat else ""
+        return f"{self.cell.id} (attempt {self.number}{run})"
+
+    @property
+    def number(self) -> int:
+        return len(self.earlier) + 1
+
+    @property
+    def need(self) -> Need:
+        """The cell's own, but away from GPUs that failed it, and alone on its GPU if memory ran out."""
+        need = need_of(self.cell)
+        for record in self.earlier:
+            if record.attempt and record.attempt.cause == "device":
+                need = dataclasses.replace(need, avoid=need.avoid.union(record.attempt.gpus))
+            if record.attempt and record.attempt.cause == "oom" and record.setting and record.setting.shared_gpu:
+                need = dataclasses.replace(need, whole=True)
+        return need
+
+    def folder(self, out: Path) -> Path:
+        """For its log and artifacts, in the run's folder."""
+        run = f"run-{self.repeat}" if self.repeat else ""
+        return cell_folder(out, self.cell.id) / run / f"attempt-{self.number}"
+
+    def after(self, records: Sequence[AttemptRecord]) -> "Work":
+        return dataclasses.replace(self, earlier=(*self.earlier, *records))
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """The GPUs that an attempt has."""
+
+    gpus: tuple[Gpu, ...] = ()
+    #: Whether other cells may be given the same GPU.
+    shared: bool = False
+    #: A process that inherits these keeps the lease if hwmatrix dies.
+    descriptors: tuple[int, ...] = ()

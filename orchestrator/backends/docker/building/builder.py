@@ -1,0 +1,166 @@
+"""Plans an environment's layers, and makes those that are missing."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.backends.api import Builder
+from orchestrator.backends.docker import layout
+from orchestrator.backends.docker.building import prune
+from orchestrator.backends.docker.building.bases import DEFAULT_PYTHON, Bases, ChosenBase
+from orchestrator.backends.docker.building.data import PreparedData, volume_name
+from orchestrator.backends.docker.building.layer_maker import LayerMaker
+from orchestrator.backends.docker.building.recorded import find_recorded, has_recorded_versions
+from orchestrator.backends.docker.building.stacks import Layer, Stack, Stacks
+from orchestrator.backends.docker.engine.connection import Engine
+from orchestrator.backends.docker.registry import saved_images
+from orchestrator.backends.docker.registry.layers import registry_address
+from orchestrator.backends.docker.runtime.containers import Containers
+from orchestrator.backends.job import Environment, job_of
+from orchestrator.build_context import BuildContext
+from orchestrator.errors import BackendError, BackendUnavailable, NotBuilt
+from orchestrator.packages.installed import Installed
+from orchestrator.packages.layers import Packages
+from orchestrator.plan.cell import Pins
+from orchestrator.plan.environment import EnvironmentSpec
+from orchestrator.util import build_locks
+from orchestrator.util.digests import digest
+
+
+class DockerBuilder(Builder):
+    has_images = True
+
+    def __init__(self, context: BuildContext, engine: Engine, containers: Containers) -> None:
+        self._context = context
+        self._engine = engine
+        self._packages = Packages(context)
+        self._sources = context.sources
+        self._bases = Bases(engine, context, self._packages)
+        self._maker = LayerMaker(engine, containers, context, self._packages)
+        self._uses = build_locks.Uses()
+        self._stacks = Stacks(engine, context, self._bases, self._uses)
+        self._data = PreparedData(engine, context, self._maker)
+
+    def open(self, specs: Sequence[EnvironmentSpec]) -> None:
+        try:
+            self._bases.require(specs, self._needs_no_base)
+        except BackendError as error:
+            raise BackendUnavailable(str(error)) from error
+
+    def planned(self, spec: EnvironmentSpec) -> Environment:
+        name = self._plan(spec, self._bases.choose(spec), dry=True)[-1].name
+        return Environment(name=name, id=name, data=volume_name(spec, name), source=layout.source_path(spec.source))
+
+    def build(self, spec: EnvironmentSpec) -> Environment:
+        retry = spec.retry
+        try:
+            chosen = self._bases.choose(spec)
+            recorded = self._recorded(spec, chosen)
+            layers = self._plan(spec, chosen, dry=False, on=recorded.top.name if recorded else None)
+            stack = self._stacks.get(chosen, layers, retry, on=recorded)
+            image = stack.top
+            data = self._data.get(spec, image)
+        except BackendError as error:
+            raise NotBuilt(str(error), error.cause or "engine") from error
+        for notice in image.notices:
+            self._context.steps.notice(notice)
+        held = image.inventory or Installed()
+        return Environment(
+            name=image.name,
+            id=image.id,
+            base=stack.ancestry[layout.BASE],
+            base_id=stack.ancestry[layout.BASE_ID],
+            python=held.python,
+            packages=held.packages,
+            data=data,
+            source=layout.source_path(spec.source),
+        )
+
+    def push(self, spec: EnvironmentSpec, *, source: bool) -> dict[str, bool]:
+        chosen = self._bases.choose(spec)
+        layers = [layer for layer in self._plan(spec, chosen, dry=False) if source or not layer.holds_source]
+        try:
+            return self._stacks.push(chosen, layers, spec.retry) if layers else {}
+        except BackendError as error:
+            raise NotBuilt(str(error), error.cause or "engine") from error
+
+    def export(self, spec: EnvironmentSpec, environment: Environment, folder: Path) -> list[Path]:
+        # The registry is asked by planned names, which a recorded image's layers do not have.
+        if registry_address() and not spec.pins.image:
+            self.push(spec, source=True)
+        else:
+            saved_images.save(self._engine, environment, folder, self._context, spec.retry)
+        self._data.export(spec, environment, folder)
+        return []
+
+    def restore(self, name: str, folder: Path) -> None:
+        saved_images.load(self._engine, name, folder, self._context.stop)
+        self._data.look_in(folder)
+
+    def prune(self, root: Path | None) -> list[str]:
+        return prune.prune(root)
+
+    def close(self) -> None:
+        with suppress(BackendError):
+            if self._stacks.grown_families and not self._context.stop.is_set():
+                prune.drop_superseded(self._engine, self._context.root, self._stacks.grown_families)
+        self._uses.release()
+        self._engine.close()
+
+    def _needs_no_base(self, spec: EnvironmentSpec) -> bool:
+        if not registry_address():
+            return False
+        with suppress(NotBuilt):
+            chosen = self._bases.choose(spec)
+            return self._stacks.can_spare_base(chosen, self._plan(spec, chosen, dry=False), spec.retry)
+        return False
+
+    def _recorded(self, spec: EnvironmentSpec, base: ChosenBase) -> Stack | None:
+        if spec.pins.image is None or self._context.rebuild:
+            return None
+        found = find_recorded(self._engine, spec.pins.image) or self._recorded_by_name(spec, base)
+        self._context.steps.notice(
+            f"using the recorded image's packages, {found.top.name}"
+            if found
+            else "the recorded image cannot be had, so it is built again from the recorded versions"
+        )
+        return found
+
+    def _recorded_by_name(self, spec: EnvironmentSpec, base: ChosenBase) -> Stack | None:
+        """Here or in the registry, by the name that this checkout gives it, never by one from the results file."""
+        as_then = dataclasses.replace(spec, pins=Pins(latest=spec.pins.recorded))
+        layers = [layer for layer in self._plan(as_then, base, dry=False) if not layer.holds_source]
+        found = self._stacks.without_building(base, layers, spec.retry) if layers else None
+        return Stack((found.top,), found.ancestry) if found and has_recorded_versions(found.top, spec.pins) else None
+
+    def _plan(self, spec: EnvironmentSpec, base: ChosenBase, *, dry: bool, on: str | None = None) -> list[Layer]:
+        """Names come from declared inputs alone, so this needs no engine. `on` stands for the layers of packages."""
+        source, agent = self._sources.of(spec.source), self._sources.agent()
+        python = spec.python or base.python
+        tools = ("pytest",) if base.equipped else ()
+        layers, below = [], on or base.name
+        wanted = functools.partial(self._packages.layers, spec, tools=tools, python_is_sure=bool(python), dry=dry)
+        for packages in () if on else wanted(python=python or DEFAULT_PYTHON):
+            below = layout.image_name(packages.kind, below, packages.digest)
+            make = functools.partial(self._maker.packages, spec, packages)
+            layers.append(Layer(packages.kind, below, f"layer with {packages.label}", make))
+        path = layout.source_path(spec.source)
+        family = digest(below, spec.source)
+        below = layout.image_name("source", below, source.digest, agent.digest, path)
+        layers.append(
+            Layer("source", below, "source layer", functools.partial(self._maker.source, source, agent, path), family)
+        )
+        if spec.install:
+            name = layout.image_name("install", below, spec.install.digest)
+            make = functools.partial(self._maker.install, job_of(spec.install), path)
+            label = f"install layer for {spec.cell}"
+            layers.append(Layer("install", name, label, make, digest(family, spec.install.digest)))
+            for pins in self._packages.pin_layers(spec):
+                name = layout.image_name("install", name, pins.digest)
+                make = functools.partial(self._maker.packages, spec, pins)
+                layers.append(
+                    Layer("install", name, f"install layer with {pins.label}", make, digest(layers[-1].family))
+                )
+        return layers

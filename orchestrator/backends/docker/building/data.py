@@ -1,0 +1,94 @@
+"""What `prepare` makes, in a volume: made once on an engine, and carried to others as an archive."""
+
+import functools
+from pathlib import Path
+
+from orchestrator.backends.docker import layout
+from orchestrator.backends.docker.building.layer_maker import LayerMaker
+from orchestrator.backends.docker.engine.connection import Engine
+from orchestrator.backends.docker.images import Image, made_image
+from orchestrator.backends.job import Environment, job_of
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.plan.environment import BuildCommands, EnvironmentSpec
+from orchestrator.util import build_locks
+from orchestrator.util.digests import digest
+from orchestrator.util.memo import Memo
+
+
+def volume_name(spec: EnvironmentSpec, image: str) -> str | None:
+    return f"hwmatrix-data-{digest(image, spec.prepare.digest, spec.prepare.mounts)}" if spec.prepare else None
+
+
+class PreparedData:
+    """A volume's labels are fixed when it is made, so a second, empty one says that the first is complete."""
+
+    def __init__(self, engine: Engine, context: BuildContext, maker: LayerMaker) -> None:
+        self._engine = engine
+        self._context = context
+        self._maker = maker
+        self._made: Memo[None] = Memo()
+        self._exports: Path | None = None
+
+    def get(self, spec: EnvironmentSpec, image: Image) -> str | None:
+        """The volume, filled. None if there is nothing to prepare."""
+        volume = volume_name(spec, image.name)
+        if volume and spec.prepare:
+            self._made.get((volume, image.id), functools.partial(self._ensure, spec, spec.prepare, image, volume))
+        return volume
+
+    def export(self, spec: EnvironmentSpec, environment: Environment, folder: Path) -> None:
+        volume = environment.data
+        if volume is None:
+            return
+
+        def save(log: Log) -> None:
+            folder.mkdir(exist_ok=True)
+            self._maker.save_data(made_image(self._engine, environment.id), volume, folder / f"{volume}.tar")
+
+        self._context.steps.once(f"save-{volume}", f"the archive of the data for {spec.suite}", spec.retry, save)
+
+    def look_in(self, folder: Path) -> None:
+        """From now on, data that was exported to this folder is unpacked, and not prepared again."""
+        self._exports = folder
+
+    def _ensure(self, spec: EnvironmentSpec, commands: BuildCommands, image: Image, volume: str) -> None:
+        def fill(log: Log) -> None:
+            with build_locks.building(volume, self._context.stop):
+                if self._is_complete(volume, image):
+                    return
+                self._remove(volume)
+                archive = self._exports and self._exports / f"{volume}.tar"
+                if archive and archive.exists():
+                    self._maker.load_data(image, volume, archive)
+                else:
+                    self._maker.prepare(job_of(commands), layout.source_path(spec.source), image, volume, log)
+                self._mark_complete(volume, image)
+
+        if not self._is_complete(volume, image):
+            self._context.steps.once(volume, f"data for {spec.suite}", spec.retry, fill)
+
+    def _is_complete(self, volume: str, image: Image) -> bool:
+        if self._context.rebuild:
+            return False
+        inspect = self._engine.api.inspect_volume
+        receipt = self._engine.find("inspect a volume", lambda: inspect(_receipt(volume)))
+        if not receipt or receipt["Labels"].get(layout.PARENT) != image.id:
+            return False
+        return bool(self._engine.find("inspect a volume", lambda: inspect(volume)))
+
+    def _remove(self, volume: str) -> None:
+        for name in (_receipt(volume), volume):
+            self._engine.find("remove a volume", functools.partial(self._engine.api.remove_volume, name))
+
+    def _mark_complete(self, volume: str, image: Image) -> None:
+        labels = {
+            layout.KIND: "data",
+            layout.IMAGE: image.name,
+            layout.PARENT: image.id,
+            layout.CHECKOUT: layout.checkout(self._context.root),
+        }
+        self._engine.call("create a volume", lambda: self._engine.api.create_volume(_receipt(volume), labels=labels))
+
+
+def _receipt(volume: str) -> str:
+    return f"{volume}-done"

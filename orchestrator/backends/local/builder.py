@@ -1,0 +1,169 @@
+"""What the builders of `venv` and `host` share: `install` and `prepare`, each in a tree of its own."""
+
+import uuid
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from orchestrator.backends.api import Builder
+from orchestrator.backends.command_line import secret_values
+from orchestrator.backends.job import Environment, Job, job_of
+from orchestrator.backends.local import prune, trees
+from orchestrator.backends.local.runtime import ProcessRuntime, file_errors_as_the_hosts, with_changes
+from orchestrator.backends.local.trees import RECEIPT, Built
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import BackendError
+from orchestrator.machine_settings import machine_settings
+from orchestrator.packages.indexes.settings import kit_folder
+from orchestrator.packages.installed import Installed
+from orchestrator.packages.layers import Packages
+from orchestrator.plan.cell import Pins
+from orchestrator.plan.environment import EnvironmentSpec
+from orchestrator.source.snapshot import original
+from orchestrator.util import build_locks, paths
+from orchestrator.util.digests import digest
+from orchestrator.util.memo import Memo
+
+
+class TreeBuilder(Builder):
+    """Subclasses provide the tree with the packages, and this puts `install` and `prepare` on it."""
+
+    def __init__(self, context: BuildContext, runtime: ProcessRuntime) -> None:
+        self._context = context
+        self._runtime = runtime
+        self._packages = Packages(context)
+        self._sources = context.sources
+        self._uses = build_locks.Uses()
+        self._built: Memo[Built] = Memo()
+        self._grown_families: set[str] = set()
+
+    @abstractmethod
+    def _name(self, spec: EnvironmentSpec, *, dry: bool) -> Path:
+        """The tree with the packages."""
+
+    @abstractmethod
+    def _packages_for(self, spec: EnvironmentSpec, tree: Path) -> Built: ...
+
+    @abstractmethod
+    def _enforce_pins(self, spec: EnvironmentSpec, tree: Path, log: Log) -> None: ...
+
+    def planned(self, spec: EnvironmentSpec) -> Environment:
+        top, data = self._above(spec, self._name(spec, dry=True))
+        source = top / "source" if spec.install else self._context.root
+        return Environment(name=str(top), id=top.name, data=str(data / "data") if data else None, source=str(source))
+
+    def build(self, spec: EnvironmentSpec) -> Environment:
+        source = self._sources.of(spec.source)
+        below = self._name(spec, dry=False)
+        built = packages = self._packages_for(spec, below)
+        top, data = self._above(spec, below)
+        family = self._family(spec)
+        if spec.install:
+            install = partial(self._install, spec, job_of(spec.install), below, top)
+            label = f"install layer for {spec.cell}"
+            built = self._ensure(spec, top, label, packages.id, install, digest(family, spec.install.digest))
+        environment = Environment(
+            name=str(top),
+            id=digest(built.id, source.digest),
+            base=str(below),
+            base_id=packages.id,
+            python=built.inventory.python,
+            packages=built.inventory.packages,
+            data=str(data / "data") if data else None,
+            source=source.digest,
+        )
+        if data and spec.prepare:
+            prepare = partial(self._prepare, replace(job_of(spec.prepare), environment=environment), data)
+            label = f"data for {spec.suite}"
+            self._ensure(spec, data, label, environment.id, prepare, digest(family, spec.prepare.digest))
+        return environment
+
+    def export(self, spec: EnvironmentSpec, environment: Environment, folder: Path) -> list[Path]:
+        has_trees = Path(environment.name).exists() or environment.data
+        return [trees.folder_of_all()] if has_trees else []
+
+    def prune(self, root: Path | None) -> list[str]:
+        return prune.prune(root)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            if self._grown_families:
+                prune.drop_superseded(lambda built: built.family in self._grown_families, newest=2)
+        self._uses.release()
+
+    def _family(self, spec: EnvironmentSpec) -> str:
+        """Shared by the trees that succeed one another as the source is edited."""
+        family = digest(str(self._context.root), self._runtime.name, spec.builds, spec.pip, spec.python, spec.source)
+        return family if spec.pins == Pins() else digest(family, "pinned")  # So that they do not displace the others.
+
+    def _inventory(self, tree: Path) -> Installed:
+        return Installed.here(with_changes(dict(machine_settings().environ), self._runtime.activation(tree)))
+
+    def _above(self, spec: EnvironmentSpec, top: Path) -> tuple[Path, Path | None]:
+        """The trees of `install` and of `prepare`."""
+        source = self._sources.of(spec.source).digest
+        if spec.install:
+            top = trees.tree("install", top.name, source, spec.install.digest)
+        if not spec.prepare:
+            return top, None
+        return top, trees.tree("data", top.name, source, spec.prepare.digest)
+
+    def _ensure(
+        self, spec: EnvironmentSpec, tree: Path, label: str, parent: str, make: Callable[[Log], Built], family: str = ""
+    ) -> Built:
+        checkout = digest(str(original(self._context.root)))
+
+        def current() -> Built | None:
+            built = None if self._context.rebuild else trees.receipt(tree)
+            return built if built and built.parent == parent else None
+
+        def build(log: Log) -> Built:
+            with file_errors_as_the_hosts(), build_locks.building(str(tree), self._context.stop):
+                if built_meanwhile := current():
+                    return built_meanwhile
+                trees.discard(tree)
+                tree.mkdir(parents=True)
+                try:
+                    built = replace(make(log), id=uuid.uuid4().hex, parent=parent, family=family, checkout=checkout)
+                except BaseException:
+                    trees.remove(tree)
+                    raise
+                paths.write_atomically(tree / RECEIPT, msgspec.json.encode(built))
+                self._grown_families |= {family} - {""}
+                return built
+
+        self._uses.add(str(tree))
+        steps, retry = self._context.steps, spec.retry
+        return self._built.get(
+            tree, lambda: current() or steps.once(f"{self._runtime.name}-{tree.name}", label, retry, build)
+        )
+
+    def _install(self, spec: EnvironmentSpec, job: Job, below: Path, tree: Path, log: Log) -> Built:
+        if (below / "venv").exists():
+            trees.mirror(below, tree, "venv")
+        self._sources.of(spec.source).copy_to(tree / "source")
+        cache = trees.install_caches() / digest(str(original(self._context.root)))
+        self._uses.add(str(cache))
+        cache.mkdir(parents=True, exist_ok=True)
+        self._chore("install", job, tree, {"HWMATRIX_CACHE": str(cache)}, log)
+        trees.remove(tree / "out")
+        self._enforce_pins(spec, tree, log)
+        return Built(id="", inventory=self._inventory(tree))
+
+    def _prepare(self, job: Job, tree: Path, log: Log) -> Built:
+        (tree / "data").mkdir()
+        with self._runtime.workplace(job.environment) as folder:
+            self._chore("prepare", job, folder, {}, log)
+        trees.make_read_only(tree / "data")
+        return Built(id="")
+
+    def _chore(self, what: str, job: Job, folder: Path, env: dict[str, str], log: Log) -> None:
+        with kit_folder(self._packages.kit(None, secret_values(job.secrets))) as kit:
+            code = self._runtime.launch(job, folder, self._packages.settings.process_env(kit) | env, log).exit_code
+        if code:
+            raise BackendError(f"{what} failed with exit code {code}", exit_code=code)

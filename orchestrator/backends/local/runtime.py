@@ -1,0 +1,123 @@
+"""Runs jobs as plain processes, each in a private folder."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from orchestrator.backends.api import Host, Runtime
+from orchestrator.backends.command_line import Places, launch, one_line, time_limit
+from orchestrator.backends.job import Environment, Job, JobExit
+from orchestrator.backends.local import trees
+from orchestrator.backends.local.process import end_runs, run_process
+from orchestrator.backends.terminal import on_own_terminal
+from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import BackendError
+from orchestrator.hardware.devices import process_devices
+from orchestrator.leases.pool import run_is_alive
+from orchestrator.machine_settings import machine_settings
+from orchestrator.plan.cell import Cell
+from orchestrator.util import paths
+from orchestrator.util.memo import Memo
+
+_OF_AN_OUTER_CELL = ("HWMATRIX_JOB", "HWMATRIX_DATA")
+
+#: Gives the variables under which commands find a tree's packages. None unsets one.
+Activation = Callable[[Path], dict[str, str | None]]
+
+
+class ProcessRuntime(Runtime):
+    def __init__(self, context: BuildContext, name: str, activation: Activation) -> None:
+        self.name = name
+        self.activation = activation
+        self._context = context
+        self._copied: Memo[None] = Memo()
+
+    def open(self) -> Host:
+        self.clear_dead_runs()
+        return Host()
+
+    def clear_dead_runs(self) -> None:
+        end_runs(lambda run: run != self._context.run_id and not run_is_alive(run))
+
+    def refusal(self, cell: Cell) -> str | None:
+        lacking = [f"`{key}`" for key in ("image", "apt", "mounts", "docker") if getattr(cell.settings, key)]
+        if not lacking:
+            return None
+        return f"the {self.name} backend has no container, so it cannot honour {', '.join(lacking)}"
+
+    def describe(self, job: Job) -> str:
+        environment = job.environment
+        out = machine_settings().home / "out" / job.cell
+        places = Places(agent=str(paths.AGENT), source=environment.source, out=str(out), data=environment.data)
+        started = launch(job, places, in_container=False)
+        env = self.activation(Path(environment.name)) | started.env | process_devices(job.vendor, job.gpus)
+        unset = [word for name, value in env.items() if value is None for word in ("-u", name)]
+        assigned = [f"{name}={value}" for name, value in env.items() if value is not None]
+        argv = ["env", "-C", environment.source, *unset, *assigned, *started.words]
+        return f"mkdir -p {shlex.quote(str(out))} && {one_line(argv)}"
+
+    def warm_up(self, environment: Environment) -> None:
+        """The first copy of a framework takes minutes."""
+
+        def copy() -> None:
+            with suppress(OSError), self.workplace(environment):  # A job meets the same error, and reports it.
+                pass
+
+        self._copied.get(environment.name, copy)
+
+    def run(self, job: Job, log: Log, out: Path) -> JobExit:
+        if job.cpus or job.memory or job.network == "none":
+            self._context.steps.notice(f"the {self.name} backend cannot enforce `cpus`, `memory` or `network`")
+        with file_errors_as_the_hosts(), self.workplace(job.environment) as folder:
+            ending = self.launch(job, folder, dict(machine_settings().environ), log)
+            trees.move_plain_files(folder / "out", out)
+        return ending
+
+    @contextmanager
+    def workplace(self, environment: Environment) -> Iterator[Path]:
+        """A folder with a private copy of the source, and of the virtual environment if there is one."""
+        top = Path(environment.name)
+        has_venv = (top / "venv").exists()
+        with trees.slot(str(environment.base) if has_venv else "") as folder:
+            if has_venv:
+                trees.mirror(top, folder, "venv")
+            if (top / "source").exists():
+                trees.mirror(top, folder, "source")
+            else:
+                self._context.sources.with_digest(environment.source).copy_to(folder / "source")
+            yield folder
+
+    def launch(self, job: Job, folder: Path, inherited: dict[str, str], log: Log) -> JobExit:
+        source, out = self._context.root if job.in_place else folder / "source", folder / "out"
+        out.mkdir()
+        for name, content in job.files.items():
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            (out / name).write_bytes(content)
+        places = Places(agent=str(paths.AGENT), source=str(source), out=str(out), data=job.environment.data)
+        started = launch(job, places, in_container=False)
+        changes = dict.fromkeys(_OF_AN_OUTER_CELL) | self.activation(folder) | started.env
+        env = with_changes(inherited, changes | process_devices(job.vendor, job.gpus))
+        with on_own_terminal(started.words) if job.interactive else nullcontext(list(started.words)) as words:
+            return run_process(
+                self._context,
+                words,
+                env,
+                source,
+                log,
+                limit=time_limit(job),
+                descriptors=job.lease_descriptors,
+                cpuset=job.cpuset,
+            )
+
+
+def with_changes(env: dict[str, str], changes: dict[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**env, **changes}.items() if value is not None}
+
+
+@contextmanager
+def file_errors_as_the_hosts() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BackendError(str(error), cause="host") from error

@@ -1,0 +1,80 @@
+"""Concludes a cell's result from its attempts. This is where a status comes from, wherever the cell ran."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from orchestrator.errors import MACHINE_CAUSES, Cause
+from orchestrator.judging.attempt_record import AppliedVerdict, AttemptFailure, AttemptRecord, Setting
+from orchestrator.judging.test_results import strict_rule_broken
+from orchestrator.results.combine import one_after_another
+from orchestrator.results.record import CellResult, Status
+
+
+class _Outcome(NamedTuple):
+    status: Status
+    reason: str | None = None
+    cause: Cause | None = None
+
+
+def conclude(blank: CellResult, records: Sequence[AttemptRecord]) -> CellResult:
+    """`blank` is the cell's entry from before it ran."""
+    results: list[CellResult] = []
+    for record in records:
+        results.append(_as_if_alone(record, results[-1] if results else blank))
+    return one_after_another(results)
+
+
+def _as_if_alone(record: AttemptRecord, before: CellResult) -> CellResult:
+    status, reason, cause = _outcome(record)
+    tests = [test.result for test in record.tests]
+    if record.refusal and not tests:
+        tests = [replace(test, failures=[]) for test in before.tests]
+    result = replace(
+        _placed(before, record.setting) if record.setting else before,
+        status=status,
+        reason=reason,
+        cause=cause,
+        attempts=[record.attempt] if record.attempt else [],
+        tests=tests,
+        build_log=record.refusal.log if record.refusal else None,
+        gpu_verified=record.gpu_verified,
+        judged_by=None,
+    )
+    if record.attempt and record.attempt.exit_code is not None and not record.refusal:
+        result.judged_by = "tests" if tests or record.saw_pytest else "exit-code"
+    return result
+
+
+def _placed(result: CellResult, setting: Setting) -> CellResult:
+    return replace(
+        result,
+        backend=setting.backend,
+        image=setting.image,
+        packages=setting.packages,
+        facts=setting.facts or result.facts,
+        devices=setting.devices,
+    )
+
+
+def _outcome(record: AttemptRecord) -> _Outcome:
+    if record.refusal:
+        return _Outcome(record.refusal.kind, record.refusal.reason, record.refusal.cause)
+    if record.failure:
+        return _outcome_of_failure(record.failure, record.verdict)
+    if record.all_skipped:
+        return _Outcome("skipped", "every test was skipped")
+    if record.verdict and record.verdict.kind == "xfail" and record.verdict.strict:
+        return _Outcome("failed", strict_rule_broken(record.verdict), "test")
+    return _Outcome("passed")
+
+
+def _outcome_of_failure(failure: AttemptFailure, verdict: AppliedVerdict | None) -> _Outcome:
+    if failure.cause in MACHINE_CAUSES:
+        return _Outcome("error", failure.evidence, failure.cause)
+    if failure.excusable and verdict and verdict.kind == "xfail":
+        return _Outcome("xfailed", verdict.reason, failure.cause)
+    if failure.excusable and verdict and verdict.kind == "quarantine":
+        return _Outcome("quarantined", verdict.reason, failure.cause)
+    return _Outcome("failed", failure.evidence, failure.cause)

@@ -1,0 +1,154 @@
+"""What happened in one container, as told by the files that it left in $HWMATRIX_OUT."""
+
+import json
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from orchestrator.agent.plugin.hwmatrix_pytest import protocol
+from orchestrator.judging.journals import Event, PytestRun, read_events, read_pytest_runs
+from orchestrator.judging.junit import pytest_name, read_junit
+from orchestrator.judging.reported_test import JUNIT_KEY, Outcome, ReportedTest
+
+#: A test that some ranks skip has still passed.
+_WORST_FIRST: tuple[Outcome, ...] = ("failed", "running", "not-run", "xfailed", "passed", "skipped")
+
+
+class Session(Struct, frozen=True, kw_only=True):
+    """One run of pytest, on one rank."""
+
+    #: None if it never finished.
+    exit_status: int | None
+    #: Not counting the deselected.
+    collected: int
+    collect_only: bool
+    #: The index of the command that ran it.
+    command: int
+    #: False if it failed before collection: on its options, say, or on a conftest.py.
+    began: bool
+
+
+class JobRecords(Struct, frozen=True, kw_only=True):
+    timed_out: bool = False
+    canary: Literal["passed", "failed"] | None = None
+    #: How many commands exited with 0.
+    commands_finished: int = 0
+    #: The end of the output of the canary that failed, or of the rank that failed first.
+    failed_output: str | None = None
+    sessions: tuple[Session, ...] = ()
+    tests: tuple[ReportedTest, ...] = ()
+    #: Whether there is JUnit XML, even with no test in it.
+    has_report: bool = False
+    #: Why `tests` may be incomplete.
+    problems: tuple[str, ...] = ()
+
+
+def read_records(out: Path) -> JobRecords:
+    problems: list[str] = []
+    records = list(_plain_files(out / protocol.RECORDS))
+    events: dict[str, list[Event]] = defaultdict(list)
+    if (journal := out / protocol.RECORDS / protocol.AGENT_JOURNAL) in records:
+        for event in read_events(journal, problems):
+            events[event.event].append(event)
+    problems += [event.text for event in events["problem"]]
+    runs = read_pytest_runs(records, problems)
+    tests = _merge_ranks(runs, next(iter(events["ranks"]), None))
+    stale = {out / event.path for event in events["stale"]}
+    reports = _read_reports([path for path in artifacts(out) if path not in stale], out, problems)
+    tests += _junit_tests(reports, runs)
+    canary = next(iter(events["canary"]), None)
+    return JobRecords(
+        timed_out=bool(events["timeout"]),
+        canary=None if canary is None else "passed" if canary.passed else "failed",
+        commands_finished=len(events["command"]),
+        failed_output=next((e.output for e in events["canary"] + events["ranks"] if e.output is not None), None),
+        sessions=tuple(map(_session, runs)),
+        tests=tuple(tests),
+        has_report=bool(reports),
+        problems=tuple(problems),
+    )
+
+
+def done_file(keys: Collection[str]) -> dict[str, bytes]:
+    """For `Job.files`: the tests that a fresh container is to leave out."""
+    return {f"{protocol.RECORDS}/{protocol.DONE}": json.dumps(sorted(keys)).encode()} if keys else {}
+
+
+def artifacts(out: Path) -> list[Path]:
+    """The plain files that the cell left for the user."""
+    return [path for path in _plain_files(out) if path.relative_to(out).parts[0] != protocol.RECORDS]
+
+
+def _session(run: PytestRun) -> Session:
+    return Session(
+        exit_status=run.exit_status,
+        collected=run.collected,
+        collect_only=run.header.collect_only,
+        command=run.header.command,
+        began=run.header.event == "session",
+    )
+
+
+def _plain_files(top: Path) -> Iterator[Path]:
+    if top.is_symlink() and top.name == protocol.RECORDS:
+        return
+    for folder, folders, names in os.walk(top):
+        folders.sort()
+        paths = (Path(folder, name) for name in sorted(names))
+        yield from (path for path in paths if os.path.isfile(path) and not os.path.islink(path))
+
+
+def _merge_ranks(runs: list[PytestRun], failure: Event | None) -> list[ReportedTest]:
+    views: dict[str, list[tuple[tuple[bool, int, float], ReportedTest]]] = defaultdict(list)
+    for run in runs:
+        blamed = stopped = False
+        if failure and failure.command == run.header.command:
+            blamed, stopped = run.header.rank == failure.rank, run.header.rank in failure.stopped
+        for test in run.tests.values():
+            if stopped and test.outcome == "running":
+                test = replace(test, outcome="failed" if test.id in run.failed_at else "not-run")
+            at_fault = blamed and test.outcome in ("failed", "running")
+            order = not at_fault, _WORST_FIRST.index(test.outcome), run.failed_at.get(test.id, math.inf)
+            views[test.key].append((order, test))
+    return [
+        replace(min(ranks, key=lambda view: view[0])[1], seconds=max(test.seconds for _, test in ranks))
+        for ranks in views.values()
+    ]
+
+
+def _read_reports(files: list[Path], out: Path, problems: list[str]) -> list[list[ReportedTest]]:
+    reports = []
+    for path in (path for path in files if path.suffix.lower() == ".xml"):
+        cases, problem = read_junit(path)
+        if problem:
+            problems.append(f"{path.relative_to(out)} is not readable JUnit XML: {problem}")
+        if cases is not None:
+            reports.append(cases)
+    return reports
+
+
+def _junit_tests(reports: list[list[ReportedTest]], runs: list[PytestRun]) -> list[ReportedTest]:
+    """The cases that no journal has told of. Names tell, since reports get moved, renamed and merged."""
+    if not reports:
+        return []
+    known: dict[str, set[Outcome]] = defaultdict(set)
+    for run in runs:
+        for test in run.tests.values():
+            known[pytest_name(test.id, run.header.junit_prefix)].add(test.outcome)
+    tests = []
+    occurrences: Counter[str] = Counter()
+    for cases in reports:
+        for case in cases:
+            outcomes = known.get(case.key)
+            # A failure that no journal has came from a pytest without the plugin.
+            if outcomes and (case.outcome != "failed" or outcomes & {"failed", "running"}):
+                continue
+            tests.append(replace(case, key=f"{JUNIT_KEY}{occurrences[case.id]}:{case.id}"))
+            occurrences[case.id] += 1
+    return tests

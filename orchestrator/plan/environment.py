@@ -1,0 +1,88 @@
+"""What a cell's environment is built from. Builders, shards and CI jobs all go by this one value."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from orchestrator.plan.cell import Base, Cell, EnvChange, FrameworkBuild, Mount, Pins, Retry, Source
+from orchestrator.plan.matrix.vocabulary import variable_for
+from orchestrator.plan.settings.variables import overlaid
+from orchestrator.util.digests import digest
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildCommands:
+    """`install` or `prepare`. Cells share what these make, so they hold nothing of one cell's own."""
+
+    commands: tuple[str, ...]
+    env: tuple[tuple[str, EnvChange], ...]
+    #: Names of host variables.
+    secrets: tuple[str, ...]
+    mounts: tuple[Mount, ...]
+
+    @property
+    def digest(self) -> str:
+        """Host paths and the values of secrets are left out: they differ between machines that share images."""
+        return digest(self.commands, dict(self.env), self.secrets, [mount.path for mount in self.mounts])
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvironmentSpec:
+    """Equal for the cells that share an environment. The fields go from the lowest layer to the highest."""
+
+    builds: tuple[FrameworkBuild, ...]
+    python: str | None
+    image: Base | None
+    apt: tuple[str, ...]
+    pip: tuple[str, ...]
+    source: Source
+    install: BuildCommands | None
+    prepare: BuildCommands | None
+    pins: Pins
+
+    # How it is built and named in messages, which changes nothing in it.
+    secrets: tuple[str, ...] = field(compare=False, repr=False)
+    retry: Retry = field(compare=False, repr=False)
+    cell: str = field(compare=False, repr=False)
+    suite: str = field(compare=False, repr=False)
+
+
+def environment_spec(cell: Cell, *, with_data: bool = True) -> EnvironmentSpec:
+    """`with_data` False leaves out `prepare`, whose data is no part of an image."""
+    settings = cell.settings
+    prepare = settings.prepare if with_data else ()
+    return EnvironmentSpec(
+        builds=cell.builds,
+        python=cell.python,
+        image=settings.image,
+        apt=settings.apt,
+        pip=settings.pip,
+        source=settings.source,
+        install=_build_commands(cell, settings.install, settings.install_env, more_facts=()),
+        prepare=_build_commands(cell, prepare, settings.env, more_facts=("suite",)),
+        pins=cell.pins,
+        secrets=settings.pass_env,
+        retry=settings.retry,
+        cell=cell.id,
+        suite=cell.suite,
+    )
+
+
+def _build_commands(
+    cell: Cell, commands: tuple[str, ...], env: Mapping[str, EnvChange], more_facts: tuple[str, ...]
+) -> BuildCommands | None:
+    if not commands:
+        return None
+    shared_facts = {"framework", "python", *more_facts, *(build.framework for build in cell.builds)}
+    named = set(re.findall(r"MATRIX_\w+", " ".join(commands)))
+    values = {name: value for build in cell.builds for name, value in build.env}
+    for fact, texts in cell.facts.items():
+        variable = variable_for(fact)
+        if fact in shared_facts or variable in named:
+            values[variable] = ",".join(texts)
+    return BuildCommands(
+        commands=commands,
+        env=tuple(overlaid(values, env).items()),
+        secrets=cell.settings.pass_env,
+        mounts=cell.settings.mounts,
+    )

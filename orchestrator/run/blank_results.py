@@ -1,0 +1,60 @@
+"""A run's results before any cell has run."""
+
+import os
+import shlex
+import socket
+import time
+from pathlib import Path
+
+from orchestrator.plan.cell import Selection
+from orchestrator.project import FILE_NAMES
+from orchestrator.results.record import FORMAT, CellResult, Plan, Results
+from orchestrator.run.session import RunSession
+from orchestrator.source.checkout import describe_checkout, repository_top
+from orchestrator.version import VERSION
+
+
+def blank_results(session: RunSession, selection: Selection) -> Results:
+    project, options, part = session.project, session.options, selection.part
+    plan = Plan(
+        file=os.path.relpath(project.file, repository_top(project.root)),
+        selection=list(options.words),
+        args=[session.secrets.mask_text(word) for word in options.args],
+        cover=selection.cover,
+        digest=part.digest if part else None,
+        shard=(part.index, part.count) if part else None,
+    )
+    repro_options = _options_to_reproduce(session, plan)
+    cells = [
+        CellResult(
+            id=cell.id,
+            axes=cell.axes,
+            facts=cell.facts,
+            repro=shlex.join(["hwmatrix", "repro", *(options.repro or [cell.id]), *repro_options]),
+            required=options.require_hardware or selection.picks_hardware,
+        )
+        for cell in selection.cells
+    ]
+    return Results(
+        format=FORMAT,
+        run=session.run_id,
+        hwmatrix=VERSION,
+        host=socket.gethostname(),
+        started=time.time(),
+        plan=plan,
+        source=describe_checkout(project.root),
+        cells=cells,
+    )
+
+
+def _options_to_reproduce(session: RunSession, plan: Plan) -> list[str]:
+    """In a repository the file is named from its top, so that the command works in any clone."""
+    project = session.project
+    is_anchored = (repository_top(project.root) / ".git").exists() or Path.cwd().is_relative_to(project.root)
+    file = plan.file if is_anchored else os.path.relpath(project.file)
+    argv = [] if file in FILE_NAMES else ["-f", file]
+    if session.options.chosen_backend:
+        argv += ["--backend", session.options.chosen_backend]
+    if plan.args:
+        argv += ["--", *plan.args]
+    return argv

@@ -1,0 +1,122 @@
+"""Pulls, builds and `prepare`: each done once for all the cells that need it, with a log and a retry budget."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
+
+from orchestrator.attempts.backend_errors import diagnose_error
+from orchestrator.attempts.events import Progress
+from orchestrator.build_context import Log
+from orchestrator.causes.classify import Diagnosis
+from orchestrator.errors import BackendError, Cancelled, NotBuilt
+from orchestrator.plan.cell import Retry
+from orchestrator.run.retry import Again, is_retried, with_retries
+from orchestrator.util.logfile import LogFile
+from orchestrator.util.secrets import Secrets
+
+T = TypeVar("T")
+
+
+class _Try(NamedTuple):
+    value: Any = None
+    failure: Diagnosis | None = None
+
+
+class BuildSteps:
+    """The `Steps` of one command."""
+
+    def __init__(self, folder: Path, secrets: Secrets, progress: Progress, stop: threading.Event, at_once: int) -> None:
+        self.notices: list[str] = []
+        self._folder = folder
+        self.secrets = secrets
+        self._progress = progress
+        self._stop = stop
+        self._results: dict[str, Future[Any]] = {}
+        self._lock = threading.Lock()
+        self._turns = _Turns(at_once)
+
+    def once(self, key: str, label: str, retry: Retry, work: Callable[[Log], T], *, quick: bool = False) -> T:
+        with self._lock:
+            mine = key not in self._results
+            result = self._results.setdefault(key, Future())
+            number = len(self._results)
+        if mine:
+            log = self._folder / f"{number}-{re.sub(r'[^A-Za-z0-9.]+', '-', label)[:80]}.log"
+            try:
+                with nullcontext() if quick else self._turns.take():
+                    result.set_result(self._do(self.secrets.mask_text(label), retry, work, log))
+            except BaseException as error:
+                result.set_exception(error)
+        return cast(T, result.result())
+
+    def notice(self, text: str) -> None:
+        text = self.secrets.mask_text(text)
+        with self._lock:
+            if text in self.notices:
+                return
+            self.notices.append(text)
+        self._progress.notice(text)
+
+    def conceal(self, secret: str) -> None:
+        self.secrets.add(secret)
+
+    def _do(self, label: str, retry: Retry, work: Callable[[Log], T], path: Path) -> T:
+        def attempt() -> _Try:
+            if self._stop.is_set():
+                raise Cancelled
+            with LogFile(path, self.secrets, lambda text: self._progress.output(label, text)) as log:
+                try:
+                    return _Try(work(log.write))
+                except BackendError as error:
+                    return _Try(failure=diagnose_error(error, log, "image", retry))
+
+        def again(tried: _Try) -> Again | None:
+            failure = tried.failure
+            if failure is None or not is_retried(failure.cause, retry):
+                return None
+            return Again(failure.cause, f"{failure.cause}: {failure.evidence}")
+
+        path.unlink(missing_ok=True)
+        self._progress.building(label)
+        started = time.monotonic()
+        failure: str | None = "stopped"
+        try:
+            tried = with_retries(
+                attempt, again, retry, self._stop, lambda why, s: self._progress.retrying(label, why, s)
+            )
+            failure = tried.failure.evidence if tried.failure else None
+        finally:
+            self._progress.built(label, time.monotonic() - started, failure)
+        if tried.failure:
+            raise NotBuilt(tried.failure.evidence, tried.failure.cause, path)
+        return cast(T, tried.value)
+
+
+class _Turns:
+    """Lets a few in at once, the last to ask first: an image that is under way is finished before another is begun."""
+
+    def __init__(self, at_once: int) -> None:
+        self._free = at_once
+        self._waiting: list[object] = []
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        me = object()
+        with self._changed:
+            self._waiting.append(me)
+            self._changed.wait_for(lambda: self._free and self._waiting[-1] is me)
+            self._waiting.pop()
+            self._free -= 1
+            self._changed.notify_all()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._free += 1
+                self._changed.notify_all()

@@ -1,0 +1,115 @@
+"""Takes each cell from its built environment to its result: a cached pass, one run, or several under --repeat."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from orchestrator.attempts.work import Work, cell_folder
+from orchestrator.backends.job import Environment
+from orchestrator.errors import Refusal
+from orchestrator.judging.attempt_record import AttemptRecord, Setting
+from orchestrator.judging.conclusion import conclude
+from orchestrator.judging.rule_audit import RuleAudit
+from orchestrator.plan.cell import Cell
+from orchestrator.plan.verdicts import has_expired
+from orchestrator.results.combine import worst_of
+from orchestrator.results.record import CellResult
+from orchestrator.run.collector import ResultCollector
+from orchestrator.run.coordinator import Coordinator
+from orchestrator.run.executor import Executor
+from orchestrator.version import VERSION
+
+
+@dataclass(slots=True)
+class _Series:
+    """The runs of one cell."""
+
+    cell: Cell
+    environment: Environment
+    begun: int = 0
+    results: list[CellResult] = field(default_factory=list)
+
+
+class CellRuns:
+    def __init__(self, executor: Executor, coordinator: Coordinator, collector: ResultCollector, backend: str) -> None:
+        self._session = executor.session
+        self._options = executor.session.options
+        self._executor = executor
+        self._coordinator = coordinator
+        self._collector = collector
+        self._backend = backend
+        self.rules = RuleAudit(narrowed=bool(self._options.args))
+
+    def built(self, cells: Sequence[Cell], environment: Environment | Refusal) -> None:
+        for cell in cells:
+            if isinstance(environment, Refusal):
+                self._collector.refuse(cell.id, environment, Setting(backend=self._backend))
+            else:
+                self._start(_Series(cell, environment))
+
+    def _start(self, series: _Series) -> None:
+        cell, options = series.cell, self._options
+        shutil.rmtree(cell_folder(self._session.out, cell.id), ignore_errors=True)
+        earlier = self._session.history.find_pass(cell.id, self._pass_key(series)) if options.cached else None
+        if earlier:
+            blank = self._collector.so_far(cell.id)
+            self._collector.enter(replace(earlier, cached=True, attempts=[], repro=blank.repro))
+            return
+        side_by_side = options.jobs or self._executor.width()
+        while series.begun < min(side_by_side, options.repeat or side_by_side):
+            self._begin_run(series)
+            if self._session.stop.is_set():
+                return
+
+    def _begin_run(self, series: _Series) -> None:
+        series.begun += 1
+        repeat = None if self._options.repeat == 1 else series.begun
+        self._coordinator.begin(Work(series.cell, series.environment, repeat), partial(self._run_ended, series))
+
+    def _run_ended(self, series: _Series, records: Sequence[AttemptRecord]) -> None:
+        options, stop = self._options, self._session.stop
+        result = conclude(self._collector.so_far(series.cell.id), records)
+        self.rules.enter(series.cell.id, records[-1])
+        series.results.append(result)
+        if options.until_fail and result.status in ("failed", "error", "not-built"):
+            stop.set()
+        more_are_wanted = options.repeat is None or series.begun < options.repeat
+        if more_are_wanted and result.status not in ("skipped", "unavailable", "cancelled") and not stop.is_set():
+            self._begin_run(series)
+        elif len(series.results) == series.begun:
+            self._end(series)
+
+    def _end(self, series: _Series) -> None:
+        options, history = self._options, self._session.history
+        result = series.results[0]
+        if options.repeat != 1:
+            result = worst_of(series.results, wanted=None if options.until_fail else options.repeat)
+        self._collector.enter(result)
+        if result.status == "passed":
+            history.keep_pass(replace(result, repeats=None), self._pass_key(series))
+        elif result.status != "cancelled":
+            history.forget_pass(result.id)
+
+    def _pass_key(self, series: _Series) -> str:
+        """Everything that a pass depends on, as far as it can be known."""
+        cell = series.cell
+        rules = [
+            (
+                verdict.kind,
+                verdict.tests,
+                verdict.strict,
+                str(verdict.pending),
+                has_expired(verdict, self._session.today),
+            )
+            for verdict in cell.verdicts
+        ]
+        args = [os.fsencode(word) for word in self._options.args]
+        place = (self._options.executor, self._backend, self._executor.hardware_of(cell))
+        inputs = (VERSION, place, series.environment, cell.facts, cell.builds, cell.settings, rules, args)
+        return hashlib.sha256(msgspec.json.encode(inputs, enc_hook=repr)).hexdigest()

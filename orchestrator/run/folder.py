@@ -1,0 +1,46 @@
+"""A run's folder, and the names in it."""
+
+import shutil
+import time
+from pathlib import Path
+
+from orchestrator.errors import InputError
+
+KEPT_RUNS = 20
+DEBUG_LOG = "debug.log"
+BUILD_LOGS = "builds"
+
+
+def output_folder(root: Path, chosen: Path | None, kind: str = "runs") -> Path:
+    """The folder that --out names, or else a new one in the project at `root`."""
+    if chosen is None:
+        return _new_run_folder(root, kind)
+    folder = chosen.resolve()
+    if folder == root.resolve() or folder in root.resolve().parents:
+        raise InputError(f"--out: {chosen} holds the project itself; name a folder of its own")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--out: {chosen} is a file; name a folder")
+    if not folder.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+    return folder
+
+
+def _new_run_folder(root: Path, kind: str = "runs") -> Path:
+    """A fresh folder under .hwmatrix/KIND, where only the newest few are kept."""
+    runs = root / ".hwmatrix" / kind
+    runs.mkdir(parents=True, exist_ok=True)
+    (runs.parent / ".gitignore").write_text("*\n")
+    for old in sorted(runs.iterdir())[: -(KEPT_RUNS - 1)]:
+        # A run still in progress has not yet written its reports.
+        if (old / "junit.xml").exists() or time.time() - old.stat().st_mtime > 86400:
+            shutil.rmtree(old, ignore_errors=True)
+    stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+    folder, number = runs / stamp, 1
+    while True:
+        try:
+            folder.mkdir()
+            return folder
+        except FileExistsError:
+            number += 1
+            folder = runs / f"{stamp}-{number}"

@@ -1,0 +1,136 @@
+"""A whole run, from selected cells to results.json, on any executor."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import wait
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from orchestrator import tables
+from orchestrator.errors import Cancelled, InputError, MachineError, Refusal
+from orchestrator.judging.attempt_record import AttemptRecord
+from orchestrator.judging.conclusion import conclude
+from orchestrator.machine_settings import machine_settings
+from orchestrator.plan.cell import Cell, Selection
+from orchestrator.plan.verdicts import expiry_notices, unexcused
+from orchestrator.results.analysis.hints import ignored_file_notices
+from orchestrator.results.store import FILE_NAME, Recorder
+from orchestrator.run.blank_results import blank_results
+from orchestrator.run.builds import start_builds
+from orchestrator.run.cell_runs import CellRuns
+from orchestrator.run.collector import ResultCollector
+from orchestrator.run.coordinator import Coordinator
+from orchestrator.run.executor import Executor, Submitted
+from orchestrator.run.session import RunSession
+
+
+def executor_type(name: str) -> type[Executor]:
+    loaded: type[Executor] = tables.load(tables.EXECUTORS[name])
+    return loaded
+
+
+def submitted_in(out: Path) -> Submitted | None:
+    """The run that was left on a cluster from this folder. None if it is over."""
+    for executor in map(executor_type, tables.EXECUTORS):
+        if executor.was_used_in(out):
+            return executor.submitted(out)
+    raise InputError(f"--attach: {out} holds no run on Slurm; give the --out folder of one")
+
+
+@contextmanager
+def _stopping_on_error(session: RunSession) -> Iterator[None]:
+    """So that the threads which are then waited for end."""
+    try:
+        yield
+    except BaseException:
+        session.stop.set()
+        raise
+
+
+class Run:
+    """`results` is whole at every moment, so it can be reported even if `execute` raises."""
+
+    def __init__(self, session: RunSession, cells: Selection | Submitted) -> None:
+        """With `Submitted`, it takes up a run that an earlier process left on a cluster."""
+        self._session = session
+        self._cells = cells
+        self.results = cells.results if isinstance(cells, Submitted) else blank_results(session, cells)
+        session.steps.notices[:0] = self.results.notices
+        self.results.notices = session.steps.notices
+        self.executor = executor_type(session.options.executor)(session, self.results)
+        self._coordinator = Coordinator(self.executor, session.stop, session.progress)
+        #: Whether it returned with its attempts left to a cluster.
+        self.is_detached = False
+
+    def execute(self) -> None:
+        session, results = self._session, self.results
+        recorder = Recorder(results, session.out)
+        recorder.changed()
+        try:
+            with session.resources, _stopping_on_error(session), suppress(Cancelled):
+                self._run_cells(ResultCollector(session, results, recorder))
+        finally:
+            results.interrupted = session.interrupted
+            results.seconds = round(time.time() - results.started, 3)
+            recorder.close()
+            if not session.options.repro:
+                session.history.remember(() if self.is_detached else results.cells, session.out / FILE_NAME)
+        if not self.is_detached:
+            self.executor.finish()
+
+    def _run_cells(self, collector: ResultCollector) -> None:
+        session = self._session
+        if isinstance(self._cells, Submitted):
+            runs = self._resume(self._cells, collector)
+        else:
+            runs = self._start(self._cells.cells, collector)
+        self.is_detached = not self._coordinator.run(until=self._is_handed_over)
+        if self.is_detached:
+            return
+        for text in (*runs.rules.notices(), *ignored_file_notices(self.results.cells, session.checkout)):
+            session.notice(text)
+        self.results.complete = not session.interrupted
+
+    def _is_handed_over(self) -> bool:
+        return self._session.options.detach and self.executor.unsent() is not None
+
+    def _start(self, cells: Sequence[Cell], collector: ResultCollector) -> CellRuns:
+        session = self._session
+        for text in expiry_notices(cells, session.today):
+            session.notice(text)
+        try:
+            admitted = self.executor.open([unexcused(cell) for cell in cells] if session.options.unexcused else cells)
+        except MachineError as error:
+            self._refuse_all(Refusal("error", str(error), "host"))
+            raise
+        for cell_id, refusal in admitted.refusals.items():
+            collector.refuse(cell_id, refusal)
+        self._point_out_unset_secrets(admitted.cells)
+
+        runs = CellRuns(self.executor, self._coordinator, collector, admitted.backend.name)
+        builds = start_builds(session, admitted.cells, partial(self.executor.build, admitted))
+        wait([built for _, built in builds], self.executor.gather_seconds)
+        for group, built in builds:
+            self._coordinator.when_done(f"the environment of {group[0].id}", built, partial(runs.built, group))
+        return runs
+
+    def _resume(self, submitted: Submitted, collector: ResultCollector) -> CellRuns:
+        self.executor.resume()
+        sent = {cell.id for cell, _ in submitted.cells}
+        for result in [result for result in self.results.cells if result.id not in sent]:
+            collector.enter(result)
+        runs = CellRuns(self.executor, self._coordinator, collector, submitted.options.backends[0])
+        for cell, environment in submitted.cells:
+            runs.built([cell], environment)
+        return runs
+
+    def _refuse_all(self, refusal: Refusal) -> None:
+        """Without a line for each, since the command ends with this one error."""
+        self.results.cells[:] = [conclude(blank, [AttemptRecord(refusal=refusal)]) for blank in self.results.cells]
+        self.results.complete = True
+
+    def _point_out_unset_secrets(self, cells: Sequence[Cell]) -> None:
+        wanted = {name for cell in cells for name in cell.settings.pass_env}
+        for name in sorted(wanted - set(machine_settings().environ)):
+            self._session.notice(f"{name} is listed in pass_env but is not set here, so cells do not get it")

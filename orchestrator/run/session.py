@@ -1,0 +1,126 @@
+"""What every command that builds or runs cells starts from."""
+
+import logging
+import platform
+import socket
+import threading
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from orchestrator import tables
+from orchestrator.attempts.attempt import Bench
+from orchestrator.attempts.events import LoggedProgress, Progress
+from orchestrator.backends.api import Backend, create_backend
+from orchestrator.build_context import BuildContext
+from orchestrator.hardware.discovery.machine import usable_cpus
+from orchestrator.history.project_history import History
+from orchestrator.leases.pool import hold_run
+from orchestrator.machine_settings import machine_settings
+from orchestrator.plan.cell import Cell
+from orchestrator.plan.verdicts import utc_today
+from orchestrator.project import Project
+from orchestrator.run.build_steps import BuildSteps
+from orchestrator.run.folder import BUILD_LOGS, DEBUG_LOG
+from orchestrator.run.options import RunOptions
+from orchestrator.source.snapshot import Sources, original
+from orchestrator.util.debug_log import debug_log
+from orchestrator.util.secrets import Secrets
+from orchestrator.version import VERSION
+
+_MOST_BUILDS = 4
+_log = logging.getLogger(__name__)
+
+
+class RunSession:
+    """A project with a command's options, its view, its secrets and its means of stopping."""
+
+    def __init__(self, project: Project, options: RunOptions, progress: Progress) -> None:
+        self.project = project
+        self.options = options
+        self.progress = LoggedProgress(progress)
+        self.run_id = uuid.uuid4().hex[:12]
+        self.today = utc_today()
+        self.out = options.out or (project.root / ".hwmatrix").resolve()
+        #: Where mounts start from, and whose history this is. The project may be a copy of it.
+        self.checkout = original(project.root)
+        self.history = History(self.checkout / project.file.name)
+        self.stop = threading.Event()
+        self.interrupted = False
+        self.secrets = Secrets()
+        at_once = min(_MOST_BUILDS, options.jobs or usable_cpus())
+        self.steps = BuildSteps(self.out / BUILD_LOGS, self.secrets, self.progress, self.stop, at_once)
+        #: Backends, threads and leases, which a run lets go of before its results are final.
+        self.resources = ExitStack()
+        #: What lasts until the reports are written.
+        self.until_the_end = ExitStack()
+
+    def interrupt(self) -> None:
+        _log.debug("a signal asks to stop")
+        self.interrupted = True
+        self.stop.set()
+
+    def notice(self, text: str) -> None:
+        self.steps.notice(text)
+
+    def conceal_secrets_of(self, cells: Iterable[Cell]) -> None:
+        for name in {name for cell in cells for name in cell.settings.pass_env}:
+            self.secrets.add(machine_settings().environ.get(name, ""))
+
+    def hold(self) -> None:
+        """From now on other runs see that this one is alive, and leave its containers and processes be."""
+        self.resources.enter_context(hold_run(self.run_id))
+
+    def context(self, copy: Path | None = None) -> BuildContext:
+        """With `copy`, a copy of the project that other machines can see, environments are built from it for them."""
+        root = copy or self.project.root
+        sources = Sources(root, self.out)
+        self.resources.callback(sources.close)
+        return BuildContext(
+            root=root,
+            run_id=self.run_id,
+            steps=self.steps,
+            sources=sources,
+            stop=self.stop,
+            rebuild=self.options.rebuild,
+            for_other_machines=copy is not None,
+        )
+
+    def bench(self, backend: Backend) -> Bench:
+        """What `run_attempt` needs."""
+        return Bench(
+            backend=backend,
+            out=self.out,
+            args=self.options.args,
+            today=self.today,
+            secrets=self.secrets,
+            progress=self.progress,
+        )
+
+    def unopened_backend(self, name: str | None = None) -> Backend:
+        """For questions that need no engine. By default it is the first of the options'."""
+        return create_backend(name or self.options.backends[0], self.context())
+
+
+@contextmanager
+def open_session(
+    project: Project, options: RunOptions, progress: Progress, cells: Iterable[Cell] = ()
+) -> Iterator[RunSession]:
+    """The secrets of `cells` are masked from the first line of the debug log."""
+    session = RunSession(project, options, progress)
+    with session.until_the_end, session.resources:
+        session.conceal_secrets_of(cells)
+        if options.out:
+            session.until_the_end.enter_context(debug_log(options.out / DEBUG_LOG, session.secrets))
+        _log.debug("hwmatrix %s, Python %s, on %s", VERSION, platform.python_version(), socket.gethostname())
+        _log.debug("session %s of %s: %s", session.run_id, project.file, options)
+        yield session
+
+
+def backends_without_project(progress: Progress, names: Iterable[str] = tables.BACKENDS) -> list[Backend]:
+    """Unopened, for questions about the machine alone."""
+    root, stop = Path.cwd(), threading.Event()
+    steps = BuildSteps(root / ".hwmatrix" / BUILD_LOGS, Secrets(), progress, stop, at_once=1)
+    context = BuildContext(root=root, run_id="", steps=steps, sources=Sources(root), stop=stop)
+    return [create_backend(name, context) for name in names]
