@@ -1,22 +1,23 @@
-"""Which packages a cell needs, layer by layer, and the shell script that installs each."""
+"""Which packages a cell needs, layer by layer, and what a build is handed to install each."""
 
 import dataclasses
 import json
-import shlex
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 from msgspec.structs import replace
 
 from orchestrator.build_context import BuildContext
 from orchestrator.errors import NotBuilt
+from orchestrator.packages.indexes.companions import Companions, from_their_vendors
 from orchestrator.packages.indexes.latest import Latest
-from orchestrator.packages.indexes.settings import Files, IndexSettings, credentials_in, nested_folder, placed
-from orchestrator.packages.indexes.vendors import VendorIndexes, distribution
+from orchestrator.packages.indexes.settings import Files, IndexSettings, credentials_in, placed
+from orchestrator.packages.indexes.vendors import VendorIndexes
+from orchestrator.packages.layer import NO_PINS, PackageLayer
 from orchestrator.packages.requirements import Requirements
+from orchestrator.packages.script import REQUIREMENTS_FILE, layer_script
 from orchestrator.plan.cell import FrameworkBuild, Pins
 from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.util.digests import digest
@@ -25,26 +26,11 @@ from orchestrator.util.memo import Memo
 #: Raise it when the same inputs would now give another layer.
 _FORMAT = 1
 _PINNER = Path(__file__).with_name("pinner.py")
-_NO_PINS = Pins()
-
-
-@dataclass(frozen=True, kw_only=True)
-class PackageLayer:
-    kind: Literal["python", "framework", "packages"]
-    label: str
-    digest: str
-    requirements: Requirements
-    apt: tuple[str, ...]
-    #: Installed by this layer, and already there.
-    builds: tuple[FrameworkBuild, ...] = ()
-    held: tuple[FrameworkBuild, ...] = ()
-    tools: tuple[str, ...] = ()
-    pins: Pins = _NO_PINS
-    #: Whether it only puts `pins` in place of what the layers below installed.
-    enforces: bool = False
 
 
 class Packages:
+    """Plans package layers under this machine's index settings, for any builder."""
+
     def __init__(self, context: BuildContext) -> None:
         self._context = context
         self._requirements: Memo[tuple[Requirements, str]] = Memo()
@@ -58,23 +44,30 @@ class Packages:
         return VendorIndexes(self.settings)
 
     @cached_property
+    def _companions(self) -> Companions:
+        return Companions(self.settings, self.vendors)
+
+    @cached_property
     def _latest(self) -> Latest:
         return Latest(self._context, self.settings, self.vendors)
 
     def layers(
         self, spec: EnvironmentSpec, *, tools: tuple[str, ...], python: str, python_is_sure: bool, dry: bool
     ) -> list[PackageLayer]:
-        """`latest` is looked up for `python`, and pinned only if that is sure to be the environment's."""
+        """The layers, lowest first.
+
+        `latest` is looked up for `python`, and pinned only if that is sure to be the environment's.
+        """
         builds, moving = [], []
         for build in (build for build in spec.builds if build.requirements):
-            if distribution(build) in dict(spec.pins.recorded):
+            if build.distribution in dict(spec.pins.recorded):
                 pass  # Its release is settled.
             elif build.version == "nightly":
                 moving.append(datetime.now(timezone.utc).date().isoformat())
             elif build.version == "latest" and (release := self._latest.release(spec, build, python, dry=dry)):
                 moving.append(release)
                 if python_is_sure:
-                    build = replace(build, requirements=(*build.requirements, f"{distribution(build)}=={release}"))
+                    build = replace(build, requirements=(*build.requirements, f"{build.distribution}=={release}"))
             builds.append(build)
         layers = []
         if builds or tools or spec.python:
@@ -91,7 +84,7 @@ class Packages:
     def pin_layers(self, spec: EnvironmentSpec) -> list[PackageLayer]:
         """One, if the cell has pins. It goes on top of `install` as well, which may bring or move packages."""
         pins = Pins(recorded=spec.pins.recorded, forced=spec.pins.forced)
-        if pins == _NO_PINS:
+        if pins == NO_PINS:
             return []
         shown = " ".join(f"{name}=={version}" for name, version in pins.forced[-1:]) or "the recorded versions"
         sources = self.sources(spec)
@@ -133,10 +126,12 @@ class Packages:
         requirements, read = self._read((*lines, *links, *tools))
         apt = tuple(sorted({name for build in builds for name in build.apt}))
         mending = [(build.index, build.after_install) for build in builds]
+        preferred = [line for build in builds for line in build.preferred]
+        shown = [build.requirements[0] for build in builds] or tools
         return PackageLayer(
             kind="framework" if builds else "python",
-            label=", ".join(build.requirements[0] for build in builds) or ", ".join(tools) or f"Python {spec.python}",
-            digest=digest(read, apt, mending, moving, spec.python),
+            label=", ".join(shown) or f"Python {spec.python}",
+            digest=digest(read, apt, mending, moving, spec.python, *preferred),
             requirements=requirements,
             apt=apt,
             builds=builds,
@@ -147,10 +142,12 @@ class Packages:
         requirements, read = self._read(spec.pip)
         self._conceal(credentials_in(spec.pip))
         shown = [*spec.apt, *(line for line in spec.pip if "://" not in line)]
+        held = [build.distribution for build in spec.builds]
+        companions = [name for build in spec.builds for name in build.companions]
         return PackageLayer(
             kind="packages",
             label=" ".join(shown[:3]) + (" …" if len(shown) > 3 else "") or "packages",
-            digest=digest(read, sorted(spec.apt), [distribution(build) for build in spec.builds]),
+            digest=digest(read, sorted(spec.apt), held, *companions),
             requirements=requirements,
             apt=spec.apt,
             held=spec.builds,
@@ -163,51 +160,49 @@ class Packages:
     def kit(self, layer: PackageLayer | None, secrets: dict[str, str]) -> Files:
         """The files that a build is handed. From now on their credentials are masked."""
         self._conceal(self.settings.secrets | set(secrets.values()))
+        files = dict(self.settings.files)
         if layer is None:
-            return dict(self.settings.files)
+            return files
         self._conceal(credentials_in(layer.requirements.texts()))
-        listing = {"hwmatrix-requirements.txt": "\n".join([*layer.requirements.lines, ""]).encode()}
-        pinner: Files = {} if layer.pins == _NO_PINS else {"pinner.py": _PINNER, "pins.json": self._orders(layer)}
-        return self.settings.files | placed(_project(layer), {**layer.requirements.files, **listing}) | pinner
+        listing = "\n".join([*layer.requirements.lines, ""]).encode()
+        files |= placed(layer.project_folder, {**layer.requirements.files, REQUIREMENTS_FILE: listing})
+        if layer.pins != NO_PINS:
+            files |= {"pinner.py": _PINNER, "pins.json": self._orders(layer)}
+        if layer.requirements.wanted:
+            files |= self._companions.index_files(layer.held)
+        return files
 
     def _orders(self, layer: PackageLayer) -> bytes:
-        with_extras = {distribution(build): build.package for build in layer.held}
-        orders = {
-            "recorded": dict(layer.pins.recorded),
-            "forced": {name: f"{with_extras.get(name, name)}=={version}" for name, version in layer.pins.forced},
-            "indexes": {name: self.vendors.choices(layer.held, name) for name in ("", *with_extras) if layer.enforces},
-        }
-        return json.dumps(orders).encode()
+        """What pinner.py reads."""
+        with_extras = {build.distribution: build.package for build in layer.held}
+        forced = {name: f"{with_extras.get(name, name)}=={version}" for name, version in layer.pins.forced}
+        indexes = {}
+        if layer.enforces:
+            companions = [name for build in layer.held for name in build.companions]
+            indexes = {name: self.vendors.choices(layer.held, name) for name in ("", *with_extras, *companions)}
+        return json.dumps({"recorded": dict(layer.pins.recorded), "forced": forced, "indexes": indexes}).encode()
 
-    def script(self, layer: PackageLayer, installed: dict[str, str]) -> str:
-        """Needs $kit, $uv and $python. `installed` is what the layers below hold."""
+    def script(self, layer: PackageLayer, installed: Mapping[str, str]) -> str:
+        """The commands that install a layer on top of `installed`. They need $kit, $uv and $python."""
         if not (layer.requirements.wanted or layer.enforces):
             return ""
-        names = [name for name in map(distribution, layer.held) if name in installed and not layer.enforces]
-        pins = [f"{name}=={installed[name]}" for name in names]
-        flags = [*layer.requirements.flags, *([] if layer.enforces else self.vendors.flags(layer.builds))]
-        flags += ["--refresh"] if self._context.rebuild else []  # uv trusts what an index said for ten minutes.
-        pinner = f'"$python" -I "$kit/pinner.py" {"enforce" if layer.enforces else "prefer"} '
-        mended = layer.held if layer.enforces else layer.builds
-        warm_ups = [["-m", tool, "--help"] for tool in layer.tools]
-        warm_ups += [["-c", f"import {build.module}"] for build in layer.builds if build.module]
-        return "\n".join(
-            [
-                f'cd "$kit"/{_project(layer)}',
-                f"printf '%s\\n' {shlex.join(pins)} >>hwmatrix-requirements.txt",
-                ("" if layer.pins == _NO_PINS else pinner)
-                + '"$uv" pip install --python "$python" --break-system-packages --no-progress '
-                + shlex.join([*flags, "-r", "hwmatrix-requirements.txt"]),
-                "cd /",
-                *(f"sh -ec {shlex.quote(command)}" for build in mended for command in build.after_install),
-                # Writes the bytecode that is in use, in a fraction of the time that compiling all of it takes.
-                *(
-                    f'PYTHONDONTWRITEBYTECODE= "$python" {shlex.join(each)} >/dev/null 2>&1 || true'
-                    for each in warm_ups
-                ),
-            ]
-        )
+        flags, out_of_reach = [], {}
+        if not layer.enforces:
+            flags = self.vendors.flags(layer.builds)
+            out_of_reach = self._companions.out_of_reach(from_their_vendors(layer.held, installed))
+        if self._context.rebuild:
+            flags.append("--refresh")  # uv trusts what an index said for ten minutes.
+        return layer_script(layer, installed, flags, out_of_reach)
 
-
-def _project(layer: PackageLayer) -> str:
-    return nested_folder("project", layer.requirements.files)
+    def companion_variables(
+        self, builds: Sequence[FrameworkBuild], installed: Mapping[str, str], kit: str
+    ) -> dict[str, str]:
+        """The variables with which the pip or uv in `install` finds the builds' companions too."""
+        links = self._companions.links(from_their_vendors(builds, installed))
+        if not links:
+            return {}
+        env = self.settings.env(kit)
+        self._conceal(credentials_in(links))
+        for_pip = " ".join(filter(None, [env.get("PIP_FIND_LINKS"), *links]))
+        for_uv = ",".join(filter(None, [env.get("UV_FIND_LINKS"), *links]))
+        return {"PIP_FIND_LINKS": for_pip, "UV_FIND_LINKS": for_uv}

@@ -20,7 +20,7 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 _CONFLICT = "No solution found"
 _UNBUILDABLE = "Failed to build"
 
-Words = List[str]
+Argv = List[str]
 Versions = Dict[str, str]
 
 
@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
 
 
 class Pinner:
-    def __init__(self, command: Words) -> None:
+    def __init__(self, command: Argv) -> None:
         with open(os.path.join(_HERE, "pins.json")) as file:
             orders = json.load(file)
         self.command = command
@@ -40,14 +40,14 @@ class Pinner:
         #: The index flags to try in turn: by name, and under "" for every other package.
         self.indexes = orders["indexes"]
 
-    def prefer(self, words: Words) -> Outcome:
+    def prefer(self, argv: Argv) -> Outcome:
         """Gives up the recorded versions that a conflict names, and at last all of them."""
         kept = dict(self.recorded)
         path = os.path.join(_HERE, "recorded.txt")
         while True:
             with open(path, "w") as file:
                 file.writelines(f"{name}=={version}\n" for name, version in kept.items())
-            outcome = _run([*self.command, *words, *(["-c", path] if kept else [])])
+            outcome = _run([*self.command, *argv, *(["-c", path] if kept else [])])
             if not kept or not _is_unattainable(outcome):
                 return outcome
             named = set(re.findall(r"[a-z0-9-]+", outcome.output)).intersection(kept)
@@ -73,16 +73,16 @@ class Pinner:
                 print(outcome.output)
         return Outcome(0, "")
 
-    def _install(self, name: str, words: Words) -> Outcome:
+    def _install(self, name: str, argv: Argv) -> Outcome:
         for index in self.indexes.get(name, self.indexes[""]):
-            outcome = self.prefer([*words, *index])
+            outcome = self.prefer([*argv, *index])
             if not _is_unattainable(outcome):
                 break
         return outcome
 
 
-def _run(words: Words) -> Outcome:
-    done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+def _run(argv: Argv) -> Outcome:
+    done = subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     return Outcome(done.returncode, done.stdout.decode("ascii", "ignore").rstrip())
 
 

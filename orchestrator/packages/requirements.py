@@ -21,10 +21,15 @@ _SOURCES = ("-i", "--index-url", "--extra-index-url", "--no-index", "--trusted-h
 
 
 class Requirements:
-    """Every local path is made relative, so that the lines work beside a copy of `files` anywhere."""
+    """Reads requirements, following the files that they name.
 
-    def __init__(self, lines: Iterable[str], root: Path, *, constraints: bool = False) -> None:
+    Every local path is made relative, so that the lines work beside a copy of `files` anywhere.
+    A line that leads to a folder of source, or to nothing, raises NotBuilt; if `lenient`, it is left out.
+    """
+
+    def __init__(self, lines: Iterable[str], root: Path, *, constraints: bool = False, lenient: bool = False) -> None:
         self._root = root
+        self._lenient = lenient
         #: By path from `root`: rewritten text, or the file to copy.
         self.files: dict[str, bytes | Path] = {}
         self.flags: list[str] = []
@@ -47,7 +52,14 @@ class Requirements:
     def _rewrite(self, text: str, folder: Path, constraints: bool) -> list[str]:
         lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in re.sub(r"\\\r?\n", " ", text).splitlines())
         self._written.append(list(filter(None, lines)))
-        return [kept for line in self._written[-1] if (kept := self._line(line, folder, constraints))]
+        rewritten = []
+        for line in self._written[-1]:
+            try:
+                rewritten.append(self._line(line, folder, constraints))
+            except NotBuilt:
+                if not self._lenient:
+                    raise
+        return list(filter(None, rewritten))
 
     def _line(self, line: str, folder: Path, constraints: bool) -> str | None:
         if line.startswith(_SOURCES):

@@ -1,9 +1,13 @@
 """The uv that came with hwmatrix, and the one question that is put to it outside a build."""
 
+import re
 import subprocess
+import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from orchestrator.build_context import Log
 from orchestrator.errors import BackendError
@@ -23,14 +27,16 @@ def uv_path() -> str:
 
 
 def newest_release(
-    lines: Sequence[str], python: str, flags: Sequence[str], env: Mapping[str, str], root: Path, log: Log
+    name: str, lines: Sequence[str], python: str, flags: Sequence[str], env: Mapping[str, str], root: Path, log: Log
 ) -> str:
-    """Of the last of these lines of a requirements file, without a local part such as `+cpu`."""
-    words = [uv_path(), "pip", "compile", "-", "--quiet", "--no-deps", "--no-header", "--no-annotate"]
-    words += ["--python-version", python, *flags]
-    done = subprocess.run(words, input="\n".join(lines).encode(), env=env, cwd=root, capture_output=True)
-    if done.returncode == 0 and b"==" in done.stdout:
-        return done.stdout.decode().split("==")[1].split()[0].partition("+")[0]
+    """The release of `name` that these lines of a requirements file resolve to, without a local part such as `+cpu`."""
+    argv = [uv_path(), "pip", "compile", "-", "--quiet", "--no-header", "--no-annotate", "--python-version", python]
+    if sys.platform != "linux":
+        argv += ["--python-platform", "linux"]  # The wheels for GPUs exist for nothing else.
+    done = subprocess.run([*argv, *flags], input="\n".join(lines).encode(), env=env, cwd=root, capture_output=True)
+    pinned = dict(re.findall(r"^([\w.-]+)==([^\s+;]+)", done.stdout.decode(), re.MULTILINE))
+    if done.returncode == 0 and canonicalize_name(name) in pinned:
+        return str(pinned[canonicalize_name(name)])
     log(done.stderr)
     kind = NoRelease if b"No solution found" in done.stderr else BackendError
-    raise kind(f"cannot find the latest {lines[-1]}", exit_code=done.returncode)
+    raise kind(f"cannot find the latest {name}", exit_code=done.returncode)

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from orchestrator.hardware.model import Gpu
 from orchestrator.plan.cell import Cell, Facts, Verdict, VerdictKind
+from orchestrator.plan.frameworks.installed import installed_toolkit
+from orchestrator.plan.matrix.vocabulary import TOOLKITS
 
 _PRECEDENCE = get_args(VerdictKind)
 
@@ -30,12 +32,14 @@ def utc_today() -> date:
 
 
 def facts_at_run_time(cell: Cell, packages: dict[str, str], gpus: Sequence[Gpu]) -> Facts:
-    of_gpus = {
-        "driver": tuple(dict.fromkeys(gpu.driver for gpu in gpus if gpu.driver)),
-        "firmware": tuple(dict.fromkeys(gpu.firmware for gpu in gpus if gpu.firmware)),
-    }
-    of_packages = {f"pip.{name}": (version,) for name, version in packages.items()}
-    return {**cell.facts, **{name: values for name, values in of_gpus.items() if values}, **of_packages}
+    """The cell's facts, with what its environment and GPUs turned out to be. Its toolkit is the installed one."""
+    facts = dict(cell.facts)
+    if toolkit := installed_toolkit(cell, packages):
+        facts[TOOLKITS[cell.hardware.vendor]] = (toolkit,)
+    for name, values in (("driver", [gpu.driver for gpu in gpus]), ("firmware", [gpu.firmware for gpu in gpus])):
+        if any(values):
+            facts[name] = tuple(dict.fromkeys(filter(None, values)))
+    return facts | {f"pip.{name}": (version,) for name, version in packages.items()}
 
 
 def in_force(cell: Cell, today: date, facts: Facts | None = None) -> Verdicts:

@@ -141,6 +141,7 @@ def _about_cell(cell: CellResult) -> list[tuple[str, str]]:
             ("GPU", f"{each.model} {each.id}, driver {each.driver or 'unknown'}, firmware {each.firmware or 'unknown'}")
             for each in cell.devices
         ),
+        *((title, ", ".join(cell.facts.get(title.lower(), ()))) for title in ("CUDA", "ROCm") if cell.devices),
         ("canary", ("computed on the GPU" if cell.gpu_verified else "GPU not verified") if cell.devices else None),
         ("judged by", "exit code only" if cell.judged_by == "exit-code" else None),
         ("cached", "an earlier pass, not run again" if cell.cached else None),

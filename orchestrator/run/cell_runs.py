@@ -17,6 +17,7 @@ from orchestrator.judging.attempt_record import AttemptRecord, Setting
 from orchestrator.judging.conclusion import conclude
 from orchestrator.judging.rule_audit import RuleAudit
 from orchestrator.plan.cell import Cell
+from orchestrator.plan.frameworks.installed import toolkit_notice
 from orchestrator.plan.verdicts import has_expired
 from orchestrator.results.combine import worst_of
 from orchestrator.results.record import CellResult
@@ -55,6 +56,8 @@ class CellRuns:
 
     def _start(self, series: _Series) -> None:
         cell, options = series.cell, self._options
+        if notice := toolkit_notice(cell, series.environment.packages):
+            self._session.notice(notice)
         shutil.rmtree(cell_folder(self._session.out, cell.id), ignore_errors=True)
         earlier = self._session.history.find_pass(cell.id, self._pass_key(series)) if options.cached else None
         if earlier:

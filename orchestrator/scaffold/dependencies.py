@@ -15,6 +15,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError, Place, Problem
+from orchestrator.packages.requirements import Requirements
 
 _FOR_TESTS = re.compile(r"(?<![a-z])(tests?|testing)(?![a-z])")
 _FOR_DEVELOPERS = re.compile(r"(?<![a-z])dev(?![a-z])")
@@ -92,7 +93,7 @@ def read_dependencies(root: Path) -> Dependencies:
         try:
             if path.is_file():
                 read(path, path.relative_to(root).as_posix(), found)
-        except (ValueError, msgspec.DecodeError, configparser.Error) as error:
+        except (ValueError, OSError, msgspec.DecodeError, configparser.Error) as error:
             problems.append(Problem(f"{str(error).splitlines()[0]}; mend it, then run init again", Place(str(path))))
     if problems:
         raise InputError(*problems)
@@ -138,23 +139,13 @@ def _read_setup_cfg(path: Path, name: str, found: Dependencies) -> None:
 
 
 def _read_requirements(path: Path, name: str, found: Dependencies) -> None:
-    lines = list(_lines(path, set()))
-    (found.required if name in _MAIN_FILES else found.optional.setdefault(name, [])).extend(_requirements(lines))
+    root = path.parents[name.count("/")]
+    file = Requirements([f"-r ./{name}"], root, lenient=True)
     if name in _MAIN_FILES:
-        found.index_options += [line for line in lines if re.match(r"(--extra-index-url|--find-links|-f)\b", line)]
-
-
-def _lines(path: Path, seen: set[Path]) -> Iterator[str]:
-    """Those of a requirements file, and of the files that it includes."""
-    if path.resolve() in seen or not path.is_file():
-        return
-    seen.add(path.resolve())
-    for line in path.read_text(encoding="utf-8-sig").replace("\\\n", " ").splitlines():
-        line = re.sub(r"(^|\s)#.*", "", line).strip()
-        if included := re.fullmatch(r"(?:-r|--requirement)[ =]*(.+)", line):
-            yield from _lines(path.parent / included[1], seen)
-        else:
-            yield line
+        found.required += _requirements(file.wanted)
+        found.index_options += [line for line in file.sources if line.startswith(("--extra-index-url", "-f "))]
+    else:
+        found.optional.setdefault(name, []).extend(_requirements(file.wanted))
 
 
 def _requirements(lines: Iterable[str]) -> Iterator[Requirement]:

@@ -22,7 +22,7 @@ from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.indexes.settings import kit_folder
 from orchestrator.packages.installed import Installed
 from orchestrator.packages.layers import Packages
-from orchestrator.plan.cell import Pins
+from orchestrator.plan.cell import FrameworkBuild, Pins
 from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.source.snapshot import original
 from orchestrator.util import build_locks, paths
@@ -150,7 +150,7 @@ class TreeBuilder(Builder):
         cache = trees.install_caches() / digest(str(original(self._context.root)))
         self._uses.add(str(cache))
         cache.mkdir(parents=True, exist_ok=True)
-        self._chore("install", job, tree, {"HWMATRIX_CACHE": str(cache)}, log)
+        self._chore("install", job, tree, {"HWMATRIX_CACHE": str(cache)}, log, spec.builds)
         trees.remove(tree / "out")
         self._enforce_pins(spec, tree, log)
         return Built(id="", inventory=self._inventory(tree))
@@ -162,8 +162,12 @@ class TreeBuilder(Builder):
         trees.make_read_only(tree / "data")
         return Built(id="")
 
-    def _chore(self, what: str, job: Job, folder: Path, env: dict[str, str], log: Log) -> None:
+    def _chore(
+        self, what: str, job: Job, folder: Path, env: dict[str, str], log: Log, builds: tuple[FrameworkBuild, ...] = ()
+    ) -> None:
         with kit_folder(self._packages.kit(None, secret_values(job.secrets))) as kit:
+            if any(build.companions for build in builds):
+                env = env | self._packages.companion_variables(builds, self._inventory(folder).packages, str(kit))
             code = self._runtime.launch(job, folder, self._packages.settings.process_env(kit) | env, log).exit_code
         if code:
             raise BackendError(f"{what} failed with exit code {code}", exit_code=code)

@@ -18,7 +18,7 @@ from orchestrator.errors import BackendError
 from orchestrator.hardware.devices import process_devices
 from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.indexes.settings import kit_folder
-from orchestrator.packages.layers import PackageLayer
+from orchestrator.packages.layer import PackageLayer
 from orchestrator.packages.uv import uv_path
 from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.util import paths

@@ -14,7 +14,6 @@ from orchestrator.bisect.trials import Trials
 from orchestrator.cli.options import positive
 from orchestrator.cli.running import add_build_options, add_executor_option, build_options_of
 from orchestrator.errors import Exit, InputError, Problem
-from orchestrator.packages.indexes.vendors import distribution
 from orchestrator.plan.cell import Cell, Pins
 from orchestrator.project import open_project
 from orchestrator.reproduce.cells import nearest_cell, one_cell
@@ -83,7 +82,7 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _versions(cell: Cell, options: argparse.Namespace) -> tuple[str, Version, Version]:
-    frameworks = {build.framework: distribution(build) for build in cell.builds}
+    frameworks = {build.framework: build.distribution for build in cell.builds}
     name = frameworks.get(options.package) or package_name(options.package)
     good, bad = parse_version(options.good), parse_version(options.bad)
     if name and good and bad and good != bad:

@@ -3,7 +3,8 @@
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError
 from orchestrator.packages.indexes.settings import IndexSettings, kit_folder
-from orchestrator.packages.indexes.vendors import VendorIndexes, distribution
+from orchestrator.packages.indexes.vendors import VendorIndexes
+from orchestrator.packages.requirements import Requirements
 from orchestrator.packages.uv import newest_release
 from orchestrator.plan.cell import FrameworkBuild
 from orchestrator.plan.environment import EnvironmentSpec
@@ -13,6 +14,8 @@ from orchestrator.util.memo import Memo
 
 
 class Latest:
+    """Looks up the newest release that resolves for a build."""
+
     def __init__(self, context: BuildContext, settings: IndexSettings, vendors: VendorIndexes) -> None:
         self._context = context
         self._settings = settings
@@ -20,10 +23,10 @@ class Latest:
         self._guesses: Memo[str] = Memo()
 
     def release(self, spec: EnvironmentSpec, build: FrameworkBuild, python: str, *, dry: bool) -> str:
-        """A dry run takes the last one seen, and with none and no index, nothing."""
-        if settled := dict(spec.pins.latest).get(distribution(build)):
+        """The release to install. A dry run takes the last one seen, and with none and no index, nothing."""
+        if settled := dict(spec.pins.latest).get(build.distribution):
             return settled
-        key = digest(build.package, build.index, build.find_links, python, self._settings.digest)
+        key = digest(build.requirements, build.index, build.find_links, python, self._settings.digest)
         known = recall("latest", key)
         if dry:
             return known or self._guesses.get(key, lambda: self._guess(build, python, key))
@@ -49,9 +52,13 @@ class Latest:
     def _resolve(self, build: FrameworkBuild, python: str, key: str, log: Log, *, patient: bool) -> str:
         for secret in self._settings.secrets:
             self._context.steps.conceal(secret)
-        flags = self._vendors.flags([build]) + [word for link in build.find_links for word in ("--find-links", link)]
+        requirements = Requirements(
+            [*build.requirements, *(f"-f {link}" for link in build.find_links)], self._context.root
+        )
+        lines, flags = requirements.lines, [*requirements.flags, *self._vendors.flags([build])]
         with kit_folder(self._settings.files) as kit:
             env = self._settings.process_env(kit) | ({} if patient else {"UV_HTTP_RETRIES": "0"})
-            release = newest_release([build.package], python, flags, env, self._context.root, log)
+            # With its dependencies: a framework's newest release may come weeks before its plugin for the row's GPU.
+            release = newest_release(build.distribution, lines, python, flags, env, self._context.root, log)
         remember("latest", key, release)
         return release

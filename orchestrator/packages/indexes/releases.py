@@ -13,14 +13,20 @@ from orchestrator.plan.environment import EnvironmentSpec
 def list_releases(
     context: BuildContext, spec: EnvironmentSpec, name: str, ends: tuple[Version, Version], python: str
 ) -> list[Version]:
-    """Oldest first, ends included, none yanked and no pre-release. Source releases count only if none has a wheel."""
+    """The releases between two ends, oldest first, with none that is yanked and no pre-release.
+
+    Source releases count only if none has a wheel.
+    """
     packages = Packages(context)
 
     def look_up(log: Log) -> list[Version]:
         lister = _Lister(context, packages, spec, python, log)
         for flags in (["--only-binary", ":all:"], []):
             choices = packages.vendors.choices(spec.builds, name)
-            if found := {each for index in choices for each in lister.walk(name, ends, [*flags, *index])}:
+            found: set[Version] = set()
+            for index in choices:
+                found.update(lister.walk(name, ends, [*flags, *index]))
+            if found:
                 return sorted(found)
         raise BackendError(f"no index lists a release of {name} from {min(ends)} to {max(ends)}", cause="config")
 
@@ -43,18 +49,18 @@ class _Lister:
             env = self._packages.settings.process_env(kit)
             env = {key: value for key, value in env.items() if key not in ("UV_CONSTRAINT", "UV_OVERRIDE")}
             top = f"<={max(ends)}"
-            while release := self._newest(f"{name}>={min(ends)},{top}", flags, env):
+            while release := self._newest(name, f">={min(ends)},{top}", flags, env):
                 found.append(release)
                 top = f"<={release},!={release}"
         return found
 
-    def _newest(self, requirement: str, flags: list[str], env: dict[str, str]) -> Version | None:
+    def _newest(self, name: str, bounds: str, flags: list[str], env: dict[str, str]) -> Version | None:
         if self._context.stop.is_set():
             raise Cancelled
-        flags = ["--resolution", "highest", "--prerelease", "disallow", *self._sources.flags, *flags]
-        lines, said = [*self._sources.lines, requirement], list[bytes]()
+        flags = ["--no-deps", "--resolution", "highest", "--prerelease", "disallow", *self._sources.flags, *flags]
+        lines, said = [*self._sources.lines, name + bounds], list[bytes]()
         try:
-            return Version(newest_release(lines, self._python, flags, env, self._context.root, said.append))
+            return Version(newest_release(name, lines, self._python, flags, env, self._context.root, said.append))
         except NoRelease:
             return None
         except BackendError:

@@ -66,9 +66,13 @@ class IndexSettings:
         return f"{_KIT}/{name}"
 
     def _add(self, name: str, path: Path) -> None:
-        inside = [file for file in sorted(path.rglob("*")) if file.is_file()] if path.is_dir() else []
-        self.files |= {f"{name}/{file.relative_to(path)}": file for file in inside}
-        self.files |= {f"{name}/.keep": b""} if path.is_dir() else {name: path}
+        if not path.is_dir():
+            self.files[name] = path
+            return
+        for file in sorted(path.rglob("*")):
+            if file.is_file():
+                self.files[f"{name}/{file.relative_to(path)}"] = file
+        self.files[f"{name}/.keep"] = b""
 
     def _index(self, written: str) -> str:
         name, url = re.fullmatch(r"([\w.-]+=)?(.*)", written).groups("")  # type: ignore[union-attr]
@@ -232,7 +236,9 @@ def _pip_settings() -> dict[str, str]:
         for file in _existing(*system, "/etc/pip.conf", *user, f"{sys.prefix}/pip.conf", chosen):
             with suppress(configparser.Error, UnicodeError):
                 parser.read(file, encoding="utf-8")
-    pairs = [pair for section in ("global", "install") if parser.has_section(section) for pair in parser.items(section)]
+    pairs = []
+    for section in filter(parser.has_section, ("global", "install")):
+        pairs += parser.items(section)
     pairs += [
         (name[4:], value) for name, value in machine_settings().environ.items() if name.startswith("PIP_") and value
     ]

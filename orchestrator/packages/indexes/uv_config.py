@@ -40,7 +40,10 @@ def _renamed(name: str, found: re.Match[str]) -> str:
 
 
 def _places(table: dict[str, Any]) -> list[str]:
-    values = [table.get(key) for key in ("find-links", "index-url", "extra-index-url", "index")]
-    entries = [entry for value in values for entry in (value if isinstance(value, list) else [value])]
+    """The indexes and folders of wheels that a table names."""
+    entries: list[Any] = []
+    for key in ("find-links", "index-url", "extra-index-url", "index"):
+        value = table.get(key)
+        entries += value if isinstance(value, list) else [value]
     places = (entry.get("url") if isinstance(entry, dict) else entry for entry in entries)
     return [place for place in places if isinstance(place, str)]

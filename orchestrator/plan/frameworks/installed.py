@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 
 from orchestrator.plan.cell import Cell
+from orchestrator.plan.frameworks.kernels import PLATFORMS, TITLES
+from orchestrator.plan.matrix.vocabulary import TOOLKITS
 from orchestrator.spec.versions import overlap
 
 #: NVIDIA's wheels of the CUDA runtime. From CUDA 13 the name has no suffix.
@@ -31,3 +33,17 @@ def installed_toolkit(cell: Cell, packages: Mapping[str, str]) -> str | None:
     if own:
         return own[0]
     return built_for or next(iter(runtimes), None)
+
+
+def toolkit_notice(cell: Cell, packages: Mapping[str, str]) -> str | None:
+    """For a row whose id names one toolkit, and which got another. Cells with the same builds have the same notice."""
+    axis = TOOLKITS.get(cell.hardware.vendor, "")
+    declared, installed = cell.axes.get(axis), installed_toolkit(cell, packages)
+    if declared is None or installed is None or overlap(declared, installed):
+        return None
+    frameworks = " and ".join(f"{build.framework} {build.version}" for build in cell.builds) or "its packages"
+    title = TITLES[PLATFORMS[cell.hardware.vendor]]
+    return (
+        f"a row has `{axis}: {declared}`, but {frameworks} came with {title} {installed}, which is what was tested; "
+        f"write `{axis}: {installed}` to say so"
+    )

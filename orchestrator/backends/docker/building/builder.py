@@ -154,7 +154,7 @@ class DockerBuilder(Builder):
         )
         if spec.install:
             name = layout.image_name("install", below, spec.install.digest)
-            make = functools.partial(self._maker.install, job_of(spec.install), path)
+            make = functools.partial(self._maker.install, spec, job_of(spec.install), path)
             label = f"install layer for {spec.cell}"
             layers.append(Layer("install", name, label, make, digest(family, spec.install.digest)))
             for pins in self._packages.pin_layers(spec):

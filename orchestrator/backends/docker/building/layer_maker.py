@@ -27,7 +27,8 @@ from orchestrator.errors import BackendError, Cause
 from orchestrator.packages import installed
 from orchestrator.packages.indexes.settings import Files
 from orchestrator.packages.installed import Installed
-from orchestrator.packages.layers import PackageLayer, Packages
+from orchestrator.packages.layer import PackageLayer
+from orchestrator.packages.layers import Packages
 from orchestrator.packages.uv import uv_path
 from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.source.snapshot import Snapshot
@@ -100,7 +101,9 @@ class LayerMaker:
                     container.put("/", layer)
                     self._save(container, parent, name, labels, {}, path)
 
-    def install(self, job: Job, path: str, parent: Image, name: str, labels: dict[str, str], log: Log) -> None:
+    def install(
+        self, spec: EnvironmentSpec, job: Job, path: str, parent: Image, name: str, labels: dict[str, str], log: Log
+    ) -> None:
         checkout = layout.checkout(self._context.root)
         cache = self._volume(
             layout.CACHE, f"hwmatrix-cache-{digest(checkout, parent.config.get('User'))}", "cache", checkout
@@ -111,6 +114,7 @@ class LayerMaker:
             "PIP_CACHE_DIR": f"{layout.CACHE}/pip",
         }
         env |= {"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_ROOT_USER_ACTION": "ignore", "UV_LINK_MODE": "copy"}
+        env |= self._packages.companion_variables(spec.builds, self._inventory(parent).packages, layout.KIT)
         with self._chore("install", job, path, parent, cache, env, log) as ran:
             self._commit(ran, parent, name, labels)
 

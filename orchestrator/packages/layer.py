@@ -1,0 +1,33 @@
+"""One layer of an environment's packages."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from orchestrator.packages.indexes.settings import nested_folder
+from orchestrator.packages.requirements import Requirements
+from orchestrator.plan.cell import FrameworkBuild, Pins
+
+NO_PINS = Pins()
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackageLayer:
+    """One step of installing, which environments share if its digest and those below it are equal."""
+
+    kind: Literal["python", "framework", "packages"]
+    label: str
+    digest: str
+    requirements: Requirements
+    apt: tuple[str, ...]
+    #: Installed by this layer, and already there.
+    builds: tuple[FrameworkBuild, ...] = ()
+    held: tuple[FrameworkBuild, ...] = ()
+    tools: tuple[str, ...] = ()
+    pins: Pins = NO_PINS
+    #: Whether it only puts `pins` in place of what the layers below installed.
+    enforces: bool = False
+
+    @property
+    def project_folder(self) -> str:
+        """Where its requirements and their files lie, among those that the build is handed."""
+        return nested_folder("project", self.requirements.files)

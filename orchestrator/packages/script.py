@@ -1,0 +1,91 @@
+"""The shell script that installs one layer. It needs $kit, $uv and $python."""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+from orchestrator.packages.indexes.companions import from_their_vendors, index_folder
+from orchestrator.packages.layer import NO_PINS, PackageLayer
+
+REQUIREMENTS_FILE = "hwmatrix-requirements.txt"
+
+
+def layer_script(
+    layer: PackageLayer, installed: Mapping[str, str], flags: Sequence[str], out_of_reach: Mapping[str, str]
+) -> str:
+    """`installed` is what the layers below hold, and `out_of_reach` the companions whose index did not answer."""
+    install = '"$uv" pip install --python "$python" --break-system-packages --no-progress '
+    install += shlex.join([*layer.requirements.flags, *flags, "-r", REQUIREMENTS_FILE])
+    lines = [
+        f'cd "$kit"/{layer.project_folder}',
+        *_put_companions_first(layer, installed),
+        *_hold_the_frameworks(layer, installed),
+        *_add_what_is_preferred(layer, install),
+        _with_pins(layer, install),
+        "cd /",
+        *_refuse_default_builds(out_of_reach, installed),
+        *_mend(layer),
+        *_warm_up(layer),
+    ]
+    return "\n".join(lines)
+
+
+def _require(requirements: Sequence[str]) -> str:
+    return f"printf '%s\\n' {shlex.join(requirements)} >>{REQUIREMENTS_FILE}"
+
+
+def _put_companions_first(layer: PackageLayer, installed: Mapping[str, str]) -> Iterator[str]:
+    """Through the variable, since `--index` would replace the indexes that this machine's settings put in it."""
+    for build in from_their_vendors(layer.held, installed):
+        folder = f"$kit/{index_folder(build)}"
+        yield f'[ ! -d "{folder}" ] || export UV_INDEX="file://{folder}${{UV_INDEX:+ $UV_INDEX}}"'
+
+
+def _hold_the_frameworks(layer: PackageLayer, installed: Mapping[str, str]) -> Iterator[str]:
+    names = [build.distribution for build in layer.held if build.distribution in installed]
+    if names and not layer.enforces:
+        yield _require([f"{name}=={installed[name]}" for name in names])
+
+
+def _add_what_is_preferred(layer: PackageLayer, install: str) -> Iterator[str]:
+    """Only a conflict gives them up. Trouble with the network must fail the build, or it would be kept without them."""
+    for build in layer.builds:
+        if not build.preferred:
+            continue
+        note = f"hwmatrix: {build.framework} cannot be had with {' '.join(build.preferred)}, which is left out"
+        yield f"if said=$({install} --dry-run {shlex.join(build.preferred)} 2>&1); then {_require(build.preferred)}"
+        yield f'elif echo "$said" | grep -q "No solution found"; then echo {shlex.quote(note)}'
+        yield 'else echo "$said"; exit 1; fi'
+
+
+def _with_pins(layer: PackageLayer, install: str) -> str:
+    if layer.pins == NO_PINS:
+        return install
+    mode = "enforce" if layer.enforces else "prefer"
+    return f'"$python" -I "$kit/pinner.py" {mode} {install}'
+
+
+def _refuse_default_builds(out_of_reach: Mapping[str, str], installed: Mapping[str, str]) -> Iterator[str]:
+    """One with a local version, such as +cu126, came from the user's own wheels or mirror, and may stay."""
+    for name, failure in out_of_reach.items():
+        if name in installed:
+            continue
+        message = (
+            f"error: failed to fetch {name} from its framework's index ({failure}), and no other build of it fits; "
+            "try again, or give its wheel with `pip: [-f FOLDER]`"
+        )
+        is_default_build = f'"$uv" pip freeze --quiet --python "$python" | grep -qi {shlex.quote(f"^{name}==[^+]*$")}'
+        yield f"if {is_default_build}; then echo {shlex.quote(message)}; exit 1; fi"
+
+
+def _mend(layer: PackageLayer) -> Iterator[str]:
+    for build in layer.held if layer.enforces else layer.builds:
+        for command in build.after_install:
+            yield f"sh -ec {shlex.quote(command)}"
+
+
+def _warm_up(layer: PackageLayer) -> Iterator[str]:
+    """Writes the bytecode that is in use, in a fraction of the time that compiling all of it takes."""
+    starts = [["-m", tool, "--help"] for tool in layer.tools]
+    starts += [["-c", f"import {build.module}"] for build in layer.builds if build.module]
+    for argv in starts:
+        yield f'PYTHONDONTWRITEBYTECODE= "$python" {shlex.join(argv)} >/dev/null 2>&1 || true'
