@@ -75,6 +75,14 @@ def test_the_soft_limit_on_open_files_is_raised_to_the_hard_one(agent):
     assert agent.log == "900\n"
 
 
+@pytest.mark.parametrize(("gpus", "path"), [(None, "/own:/stubs"), ("0", "/own:/stubs"), ("1", "/own")])
+def test_a_bases_stubs_of_the_driver_are_used_only_where_there_is_no_gpu(agent, gpus, path):
+    agent.env |= {"HWMATRIX_DRIVER_STUBS": "/stubs", "LD_LIBRARY_PATH": "/own"}
+    agent.env |= {"HWMATRIX_GPUS": gpus} if gpus else {}
+    agent.run("echo $LD_LIBRARY_PATH")
+    assert agent.log == f"{path}\n"
+
+
 def test_a_failed_canary_keeps_the_commands_from_running(agent):
     seen = agent.run("touch ran", canaries=("pass", "raise RuntimeError('no GPU')"), code=1)
     assert seen.canary == "failed"
