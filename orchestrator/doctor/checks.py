@@ -16,7 +16,7 @@ from orchestrator.hardware.model import Gpu, Hardware
 from orchestrator.leases.booking import gigabytes
 from orchestrator.leases.pool import hold_run
 from orchestrator.machine_settings import machine_settings
-from orchestrator.packages.indexes.settings import IndexSettings, kit_folder
+from orchestrator.packages.indexes.settings import IndexSettings, context_folder
 
 _INDEX_SECONDS = 30
 _PROBE_PACKAGE = "pytest"
@@ -85,13 +85,13 @@ def check_index(root: Path) -> Check:
     settings = IndexSettings(root)
     command = [find_uv_bin(), "pip", "compile", "-", "--no-deps", "--no-cache", "--quiet", "--python", sys.executable]
     fix = "check the network, PIP_INDEX_URL or UV_DEFAULT_INDEX, https_proxy and SSL_CERT_FILE"
-    with kit_folder(settings.files) as kit:
+    with context_folder(settings.files) as context:
         try:
             answer = subprocess.run(
                 command + ["--no-index"] * settings.no_index,
                 input=_PROBE_PACKAGE,
-                env=settings.process_env(kit) | {"UV_HTTP_RETRIES": "0", "NO_COLOR": "1"},
-                cwd=kit,
+                env=settings.process_env(context) | {"UV_HTTP_RETRIES": "0", "NO_COLOR": "1"},
+                cwd=context,
                 capture_output=True,
                 text=True,
                 errors="replace",

@@ -157,7 +157,7 @@ class Packages:
         for secret in secrets:
             self._context.steps.conceal(secret)
 
-    def kit(self, layer: PackageLayer | None, secrets: dict[str, str]) -> Files:
+    def context_files(self, layer: PackageLayer | None, secrets: dict[str, str]) -> Files:
         """The files that a build is handed. From now on their credentials are masked."""
         self._conceal(self.settings.secrets | set(secrets.values()))
         files = dict(self.settings.files)
@@ -183,7 +183,7 @@ class Packages:
         return json.dumps({"recorded": dict(layer.pins.recorded), "forced": forced, "indexes": indexes}).encode()
 
     def script(self, layer: PackageLayer, installed: Mapping[str, str]) -> str:
-        """The commands that install a layer on top of `installed`. They need $kit, $uv and $python."""
+        """The commands that install a layer on top of `installed`. They need $build_context, $uv and $python."""
         if not (layer.requirements.wanted or layer.enforces):
             return ""
         flags, out_of_reach = [], {}
@@ -195,13 +195,13 @@ class Packages:
         return layer_script(layer, installed, flags, out_of_reach)
 
     def companion_variables(
-        self, builds: Sequence[FrameworkBuild], installed: Mapping[str, str], kit: str
+        self, builds: Sequence[FrameworkBuild], installed: Mapping[str, str], context: str
     ) -> dict[str, str]:
         """The variables with which the pip or uv in `install` finds the builds' companions too."""
         links = self._companions.links(from_their_vendors(builds, installed))
         if not links:
             return {}
-        env = self.settings.env(kit)
+        env = self.settings.env(context)
         self._conceal(credentials_in(links))
         for_pip = " ".join(filter(None, [env.get("PIP_FIND_LINKS"), *links]))
         for_uv = ",".join(filter(None, [env.get("UV_FIND_LINKS"), *links]))

@@ -1,4 +1,4 @@
-"""The shell script that installs one layer. It needs $kit, $uv and $python."""
+"""The shell script that installs one layer. It needs $build_context, $uv and $python."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ def layer_script(
     install = '"$uv" pip install --python "$python" --break-system-packages --no-progress '
     install += shlex.join([*layer.requirements.flags, *flags, "-r", REQUIREMENTS_FILE])
     lines = [
-        f'cd "$kit"/{layer.project_folder}',
+        f'cd "$build_context"/{layer.project_folder}',
         *_put_companions_first(layer, installed),
         *_hold_the_frameworks(layer, installed),
         *_add_what_is_preferred(layer, install),
@@ -36,7 +36,7 @@ def _require(requirements: Sequence[str]) -> str:
 def _put_companions_first(layer: PackageLayer, installed: Mapping[str, str]) -> Iterator[str]:
     """Through the variable, since `--index` would replace the indexes that this machine's settings put in it."""
     for build in from_their_vendors(layer.held, installed):
-        folder = f"$kit/{index_folder(build)}"
+        folder = f"$build_context/{index_folder(build)}"
         yield f'[ ! -d "{folder}" ] || export UV_INDEX="file://{folder}${{UV_INDEX:+ $UV_INDEX}}"'
 
 
@@ -61,7 +61,7 @@ def _with_pins(layer: PackageLayer, install: str) -> str:
     if layer.pins == NO_PINS:
         return install
     mode = "enforce" if layer.enforces else "prefer"
-    return f'"$python" -I "$kit/pinner.py" {mode} {install}'
+    return f'"$python" -I "$build_context/pinner.py" {mode} {install}'
 
 
 def _refuse_default_builds(out_of_reach: Mapping[str, str], installed: Mapping[str, str]) -> Iterator[str]:

@@ -13,7 +13,7 @@ OUT = f"{TOP}/out"
 DATA = f"{TOP}/data"
 #: Volumes, so that nothing in them reaches a layer.
 CACHE = f"{TOP}/cache"
-KIT = f"{TOP}/kit"
+CONTEXT = f"{TOP}/context"
 #: Made only if the base lacks the row's Python.
 VENV = f"{TOP}/python"
 

@@ -19,7 +19,7 @@ from orchestrator.backends.local.trees import RECEIPT, Built
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError
 from orchestrator.machine_settings import machine_settings
-from orchestrator.packages.indexes.settings import kit_folder
+from orchestrator.packages.indexes.settings import context_folder
 from orchestrator.packages.installed import Installed
 from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import FrameworkBuild, Pins
@@ -165,9 +165,9 @@ class TreeBuilder(Builder):
     def _chore(
         self, what: str, job: Job, folder: Path, env: dict[str, str], log: Log, builds: tuple[FrameworkBuild, ...] = ()
     ) -> None:
-        with kit_folder(self._packages.kit(None, secret_values(job.secrets))) as kit:
+        with context_folder(self._packages.context_files(None, secret_values(job.secrets))) as context:
             if any(build.companions for build in builds):
-                env = env | self._packages.companion_variables(builds, self._inventory(folder).packages, str(kit))
-            code = self._runtime.launch(job, folder, self._packages.settings.process_env(kit) | env, log).exit_code
+                env = env | self._packages.companion_variables(builds, self._inventory(folder).packages, str(context))
+            code = self._runtime.launch(job, folder, self._packages.settings.process_env(context) | env, log).exit_code
         if code:
             raise BackendError(f"{what} failed with exit code {code}", exit_code=code)

@@ -17,7 +17,7 @@ from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError
 from orchestrator.hardware.devices import process_devices
 from orchestrator.machine_settings import machine_settings
-from orchestrator.packages.indexes.settings import kit_folder
+from orchestrator.packages.indexes.settings import context_folder
 from orchestrator.packages.layer import PackageLayer
 from orchestrator.packages.uv import uv_path
 from orchestrator.plan.environment import EnvironmentSpec
@@ -87,13 +87,13 @@ class VenvBuilder(TreeBuilder):
         return Built(id="", inventory=self._inventory(tree), notices=notices)
 
     def _shell(self, spec: EnvironmentSpec, layer: PackageLayer | None, script: str, tree: Path, log: Log) -> None:
-        with kit_folder(self._packages.kit(layer, secret_values(spec.secrets))) as kit:
-            values = {"kit": str(kit), "uv": uv_path(), "python": f"{tree}/venv/bin/python"}
+        with context_folder(self._packages.context_files(layer, secret_values(spec.secrets))) as context:
+            values = {"build_context": str(context), "uv": uv_path(), "python": f"{tree}/venv/bin/python"}
             lines = [*(f"{name}={shlex.quote(value)}" for name, value in values.items()), script]
             # No cell runs in this tree, so it may share its files with uv's cache unless a recipe mends them.
             mends = any(build.after_install for build in spec.builds)
             changes = _activation(tree) | process_devices("cpu", ()) | ({} if mends else {"UV_LINK_MODE": None})
-            env = with_changes(self._packages.settings.process_env(kit), changes)
+            env = with_changes(self._packages.settings.process_env(context), changes)
             code = run_process(self._context, ["sh", "-ec", "\n".join(lines)], env, tree, log).exit_code
         if code and layer:
             raise BackendError(f"installing {layer.label} failed with exit code {code}", exit_code=code)

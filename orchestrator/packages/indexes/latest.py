@@ -2,7 +2,7 @@
 
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError
-from orchestrator.packages.indexes.settings import IndexSettings, kit_folder
+from orchestrator.packages.indexes.settings import IndexSettings, context_folder
 from orchestrator.packages.indexes.vendors import VendorIndexes
 from orchestrator.packages.requirements import Requirements
 from orchestrator.packages.uv import newest_release
@@ -56,8 +56,8 @@ class Latest:
             [*build.requirements, *(f"-f {link}" for link in build.find_links)], self._context.root
         )
         lines, flags = requirements.lines, [*requirements.flags, *self._vendors.flags([build])]
-        with kit_folder(self._settings.files) as kit:
-            env = self._settings.process_env(kit) | ({} if patient else {"UV_HTTP_RETRIES": "0"})
+        with context_folder(self._settings.files) as context:
+            env = self._settings.process_env(context) | ({} if patient else {"UV_HTTP_RETRIES": "0"})
             # With its dependencies: a framework's newest release may come weeks before its plugin for the row's GPU.
             release = newest_release(build.distribution, lines, python, flags, env, self._context.root, log)
         remember("latest", key, release)

@@ -4,7 +4,7 @@ from packaging.version import Version
 
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, Cancelled
-from orchestrator.packages.indexes.settings import kit_folder
+from orchestrator.packages.indexes.settings import context_folder
 from orchestrator.packages.layers import Packages
 from orchestrator.packages.uv import NoRelease, newest_release
 from orchestrator.plan.environment import EnvironmentSpec
@@ -45,8 +45,8 @@ class _Lister:
 
     def walk(self, name: str, ends: tuple[Version, Version], flags: list[str]) -> list[Version]:
         found: list[Version] = []
-        with kit_folder(self._packages.kit(None, {})) as kit:
-            env = self._packages.settings.process_env(kit)
+        with context_folder(self._packages.context_files(None, {})) as context:
+            env = self._packages.settings.process_env(context)
             env = {key: value for key, value in env.items() if key not in ("UV_CONSTRAINT", "UV_OVERRIDE")}
             top = f"<={max(ends)}"
             while release := self._newest(name, f">={min(ends)},{top}", flags, env):

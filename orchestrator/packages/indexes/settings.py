@@ -15,9 +15,9 @@ from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.requirements import Requirements, distributions, local_path
 from orchestrator.util.digests import digest, file_digest
 
-#: A build's files by path in its kit, the throwaway folder that it is handed.
+#: A build's files by path in its build context, the throwaway folder that it is handed.
 Files = dict[str, bytes | Path]
-_KIT = "\0"
+_CONTEXT = "\0"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO")
 _UV_PASSED = re.compile(
@@ -46,15 +46,15 @@ class IndexSettings:
         self.secrets |= {value for name, value in self._env.items() if name.endswith("_PASSWORD")}
         self.digest = digest(self._inputs)
 
-    def env(self, kit: str) -> dict[str, str]:
-        return {name: value.replace(_KIT, kit) for name, value in self._env.items()}
+    def env(self, context: str) -> dict[str, str]:
+        return {name: value.replace(_CONTEXT, context) for name, value in self._env.items()}
 
-    def process_env(self, kit: Path) -> dict[str, str]:
+    def process_env(self, context: Path) -> dict[str, str]:
         """This process's variables, with the settings in place of those that they were read from."""
         replaced = re.compile(r"UV_(\w*INDEX\w*|FIND_LINKS|CONSTRAINT|OVERRIDE|CONFIG_FILE|\w*PYTHON)|PIP_FIND_LINKS")
         return {
             name: value for name, value in machine_settings().environ.items() if not replaced.fullmatch(name)
-        } | self.env(str(kit))
+        } | self.env(str(context))
 
     def _set(self, values: Iterable[str], *names: str) -> None:
         if value := " ".join(values):
@@ -63,7 +63,7 @@ class IndexSettings:
     def _carry(self, path: Path) -> str:
         name = f"machine/{len(self.files)}/{re.sub(r'[^A-Za-z0-9_.+!-]', '_', path.name)}"
         self._add(name, path)
-        return f"{_KIT}/{name}"
+        return f"{_CONTEXT}/{name}"
 
     def _add(self, name: str, path: Path) -> None:
         if not path.is_dir():
@@ -110,7 +110,7 @@ class IndexSettings:
                 folder = f"machine/links{len(links)}"
                 self.files |= {f"{folder}/{file.name}": file for file in found}
                 self._inputs.append([(file.name, file_digest(file)) for file in found])
-                links.append(f"{_KIT}/{folder}")
+                links.append(f"{_CONTEXT}/{folder}")
         self._set(links, "PIP_FIND_LINKS")
         self._set([",".join(links)], "UV_FIND_LINKS")
 
@@ -125,7 +125,7 @@ class IndexSettings:
                 self.files |= placed(folder, lines.files)
                 self._inputs.append(sorted(file for file in lines.files.values() if isinstance(file, bytes)))
                 self.secrets |= credentials_in(lines.texts())
-                self._set((_in_kit(folder, line.removeprefix("-c ")) for line in lines.lines), *names)
+                self._set((_in_context(folder, line.removeprefix("-c ")) for line in lines.lines), *names)
 
     def _add_connection(self, pip: Mapping[str, str]) -> None:
         if proxy := pip.get("proxy"):
@@ -139,7 +139,7 @@ class IndexSettings:
             self._env["PIP_TIMEOUT"] = pip["timeout"]
         if bundles := _existing(pip.get("cert"), *map(machine_settings().environ.get, _CA_VARIABLES)):
             self.files["machine/ca.pem"] = b"\n".join(bundle.read_bytes() for bundle in bundles)
-            self._set([f"{_KIT}/machine/ca.pem"], *_CA_VARIABLES)
+            self._set([f"{_CONTEXT}/machine/ca.pem"], *_CA_VARIABLES)
         for certificate in _existing(machine_settings().environ.get("SSL_CLIENT_CERT"), pip.get("client-cert"))[:1]:
             self._set([self._carry(certificate)], "SSL_CLIENT_CERT", "PIP_CLIENT_CERT")
 
@@ -163,7 +163,7 @@ class IndexSettings:
 
         config = UvConfig(path)
         self.files["machine/uv/uv.toml"] = config.text.encode()
-        self._env["UV_CONFIG_FILE"] = f"{_KIT}/machine/uv/uv.toml"
+        self._env["UV_CONFIG_FILE"] = f"{_CONTEXT}/machine/uv/uv.toml"
         self.secrets |= credentials_in([config.text])
         self._inputs += config.choices
         for name, local in config.beside.items():
@@ -191,7 +191,7 @@ def placed(folder: str, files: Files) -> Files:
 
 
 @contextmanager
-def kit_folder(files: Files) -> Iterator[Path]:
+def context_folder(files: Files) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="hwmatrix-") as folder:
         for name, file in files.items():
             target = Path(folder, name)
@@ -203,8 +203,8 @@ def kit_folder(files: Files) -> Iterator[Path]:
         yield Path(folder)
 
 
-def _in_kit(folder: str, target: str) -> str:
-    return target if "://" in target else f"{_KIT}/{os.path.normpath(f'{folder}/{target}')}"
+def _in_context(folder: str, target: str) -> str:
+    return target if "://" in target else f"{_CONTEXT}/{os.path.normpath(f'{folder}/{target}')}"
 
 
 def _is_passed(name: str) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import requests
 
-from orchestrator.packages.indexes.settings import IndexSettings, kit_folder
+from orchestrator.packages.indexes.settings import IndexSettings, context_folder
 from orchestrator.plan.cell import FrameworkBuild
 from orchestrator.util.memo import Memo
 
@@ -63,8 +63,8 @@ class VendorIndexes:
         return bool(build.index) and build.default_index_serves and self.page(build, build.distribution).html is None
 
     def _fetch(self, url: str) -> Page:
-        with kit_folder(self._settings.files) as kit:
-            env = self._settings.env(str(kit))
+        with context_folder(self._settings.files) as context:
+            env = self._settings.env(str(context))
             proxies = {name.removesuffix("_proxy"): env[name] for name in ("http_proxy", "https_proxy") if name in env}
             try:
                 proxies = {} if requests.utils.should_bypass_proxies(url, None) else proxies

@@ -168,7 +168,7 @@ class Bases:
         options |= {"dockerfile": dockerfiles.NAME, "forcerm": True, "rm": True, "nocache": self._context.rebuild}
 
         def build(log: Log) -> Image:
-            self._packages.kit(None, {})
+            self._packages.context_files(None, {})
             with (
                 build_locks.building(base.name, self._context.stop),
                 archives.packed(archives.file_members(dockerfile.files)) as context,

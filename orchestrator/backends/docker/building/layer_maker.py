@@ -1,4 +1,4 @@
-"""Makes one layer on another. Variables and credentials travel in the kit, a volume that a commit leaves out."""
+"""Makes one layer on another. Variables and credentials travel in the build context, which no commit keeps."""
 
 import json
 import re
@@ -53,7 +53,11 @@ class LayerMaker:
     ) -> None:
         secrets = secret_values(spec.secrets)
         below = self._inventory(parent).packages if layer.held else {}
-        files: Files = {**self._packages.kit(layer, secrets), "uv": Path(uv_path()), "apt.conf": _apt_settings()}
+        files: Files = {
+            **self._packages.context_files(layer, secrets),
+            "uv": Path(uv_path()),
+            "apt.conf": _apt_settings(),
+        }
         env = {
             "UV_CACHE_DIR": f"{layout.CACHE}/uv",
             "UV_LINK_MODE": "copy",
@@ -90,7 +94,7 @@ class LayerMaker:
         found = self._inventory(parent)
         members = chain(
             [archives.folder(layout.TOP)],
-            [archives.folder(shared, 0o1777) for shared in (layout.OUT, layout.DATA, layout.CACHE, layout.KIT)],
+            [archives.folder(shared, 0o1777) for shared in (layout.OUT, layout.DATA, layout.CACHE, layout.CONTEXT)],
             archives.snapshot_members(agent, layout.AGENT, mode=0o444),
             archives.snapshot_members(source, path, self._owner(parent)),
         )
@@ -114,7 +118,7 @@ class LayerMaker:
             "PIP_CACHE_DIR": f"{layout.CACHE}/pip",
         }
         env |= {"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_ROOT_USER_ACTION": "ignore", "UV_LINK_MODE": "copy"}
-        env |= self._packages.companion_variables(spec.builds, self._inventory(parent).packages, layout.KIT)
+        env |= self._packages.companion_variables(spec.builds, self._inventory(parent).packages, layout.CONTEXT)
         with self._chore("install", job, path, parent, cache, env, log) as ran:
             self._commit(ran, parent, name, labels)
 
@@ -146,9 +150,9 @@ class LayerMaker:
         self, what: str, job: Job, path: str, image: Image, volume: Mount, env: dict[str, str], log: Log
     ) -> Iterator[Container]:
         secrets = secret_values(job.secrets)
-        started = launch(job, Places(agent=layout.AGENT, source=path, out=f"{layout.KIT}/out"), in_container=True)
+        started = launch(job, Places(agent=layout.AGENT, source=path, out=f"{layout.CONTEXT}/out"), in_container=True)
         script = f'mkdir "$HWMATRIX_OUT"\ncd {shlex.quote(path)}\n{shlex.join(started.words)}'
-        files = self._packages.kit(None, secrets)
+        files = self._packages.context_files(None, secrets)
         arguments = {"mounts": [*bind_mounts(job), volume]}
         with self._run(what, image, script, env | secrets | started.env, files, arguments, log) as ran:
             yield ran
@@ -164,16 +168,22 @@ class LayerMaker:
         arguments: dict[str, Any],
         log: Log,
     ) -> Iterator[Container]:
-        env = self._packages.settings.env(layout.KIT) | env
+        env = self._packages.settings.env(layout.CONTEXT) | env
         exports = [f"export {name}={shlex.quote(value)}" for name, value in env.items() if name.isidentifier()]
-        lines = [f"kit={layout.KIT}", *exports, script, f'({installed.SCRIPT}) >"$kit/inventory.json"', ""]
-        arguments = _idle(image, f". {layout.KIT}/build.sh") | arguments | {"network_mode": "host"}
-        arguments["mounts"] = [*arguments["mounts"], Mount(layout.KIT, None)]
-        kit = files | {"build.sh": "\n".join(lines).encode(errors="surrogateescape")}
+        lines = [
+            f"build_context={layout.CONTEXT}",
+            *exports,
+            script,
+            f'({installed.SCRIPT}) >"$build_context/inventory.json"',
+            "",
+        ]
+        arguments = _idle(image, f". {layout.CONTEXT}/build.sh") | arguments | {"network_mode": "host"}
+        arguments["mounts"] = [*arguments["mounts"], Mount(layout.CONTEXT, None)]
+        files = files | {"build.sh": "\n".join(lines).encode(errors="surrogateescape")}
         # A `prepare` that is tried again must first remove the volume that its container used.
         with self._containers.create(arguments, may_linger=what != "prepare") as container:
-            with archives.packed(archives.file_members(kit)) as archive:
-                container.put(layout.KIT, archive)
+            with archives.packed(archives.file_members(files)) as archive:
+                container.put(layout.CONTEXT, archive)
             ending = container.run(log)
             if ending.exit_code:
                 cause: Cause | None = "oom" if ending.oom_killed else None
@@ -189,7 +199,7 @@ class LayerMaker:
         return Mount(target, name, labels=labels)
 
     def _commit(self, container: Container, parent: Image, name: str, labels: dict[str, str]) -> None:
-        with container.get(f"{layout.KIT}/inventory.json") as archive:
+        with container.get(f"{layout.CONTEXT}/inventory.json") as archive:
             found = Installed.read(archives.only_file(archive) if archive else b"")
         path = parent.env.get("PATH", _PATH)
         is_new_venv = found.prefix == layout.VENV and layout.VENV not in path

@@ -12,22 +12,22 @@ for package in $apt; do
 done
 if [ -n "$missing" ]; then
     command -v apt-get >/dev/null || fail "apt-get: command not found; 'apt' needs an image of Debian's family"
-    [ -z "${SSL_CERT_FILE-}" ] || echo "Acquire::https::CaInfo \"$SSL_CERT_FILE\";" >>"$kit/apt.conf"
+    [ -z "${SSL_CERT_FILE-}" ] || echo "Acquire::https::CaInfo \"$SSL_CERT_FILE\";" >>"$build_context/apt.conf"
     export DEBIAN_FRONTEND=noninteractive
-    apt-get -c "$kit/apt.conf" -q -o APT::Update::Error-Mode=any update
+    apt-get -c "$build_context/apt.conf" -q -o APT::Update::Error-Mode=any update
     # shellcheck disable=SC2086
-    apt-get -c "$kit/apt.conf" -q install -y --no-install-recommends $missing
+    apt-get -c "$build_context/apt.conf" -q install -y --no-install-recommends $missing
     apt-get clean
     rm -rf /var/lib/apt/lists/*
 fi
 
 find_python
 if [ -n "$needs_python" ]; then
-    uv=$kit/uv
+    uv=$build_context/uv
     if ! "$uv" --version >/dev/null 2>&1; then
         [ -n "$python" ] || fail "python3: command not found, and this machine's uv does not run in the image"
-        "$python" -m pip install --quiet --target "$kit/own" uv
-        uv=$kit/own/bin/uv
+        "$python" -m pip install --quiet --target "$build_context/own" uv
+        uv=$build_context/own/bin/uv
     fi
 
     has=$([ -z "$python" ] || "$python" -c 'import platform; print(platform.python_version())')
