@@ -28,6 +28,15 @@ class Base(Struct, frozen=True, kw_only=True):
     args: tuple[tuple[str, str], ...] = ()
     builtin: bool = False
 
+    @property
+    def toolkit(self) -> str | None:
+        """The GPU libraries that a built-in base holds, such as "CUDA 11.2"."""
+        args = dict(self.args) if self.builtin else {}
+        for argument, title in (("CUDA", "CUDA"), ("ROCM", "ROCm")):
+            if argument in args:
+                return f"{title} {args[argument]}"
+        return None
+
 
 class FrameworkBuild(Struct, frozen=True, kw_only=True):
     """One framework as a row installs it: a recipe's entry for that version, vendor and toolkit."""

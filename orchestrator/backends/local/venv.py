@@ -62,6 +62,13 @@ class VenvBuilder(TreeBuilder):
         return trees.tree("venv", layers, _interpreter(spec), str(paths.AGENT))
 
     def _packages_for(self, spec: EnvironmentSpec, tree: Path) -> Built:
+        for build in spec.builds:
+            # Not a refusal: the cell's `env`, or the node of a cluster, may find libraries that cannot be seen here.
+            if build.base and build.base.toolkit:
+                self._context.steps.notice(
+                    f"{build.framework} needs the libraries of {build.base.toolkit}, which the venv backend neither "
+                    "installs nor checks; the docker backend brings them"
+                )
         layers = self._layers(spec, dry=False)
         label = "environment with " + ", ".join(layer.label for layer in layers)
         if (tree / "venv").exists() and (tree / RECEIPT).exists() and not (tree / "venv/bin/python").exists():

@@ -23,7 +23,7 @@ def installed_toolkit(cell: Cell, packages: Mapping[str, str]) -> str | None:
     if cell.hardware.vendor != "nvidia":
         return None
     # These builds take their libraries from the base, whatever runtime another package has brought.
-    if any(build.base and build.base.builtin and "CUDA" in dict(build.base.args) for build in cell.builds):
+    if any(build.base and build.base.toolkit for build in cell.builds):
         return None
     built_for = next((f"{match[1]}.{match[2]}" for match in map(_CUDA_LOCAL.search, versions) if match), None)
     runtimes = [".".join(packages[name].split(".")[:2]) for name in _RUNTIME_WHEELS if name in packages]

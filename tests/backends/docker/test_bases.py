@@ -9,8 +9,11 @@ import docker
 import pytest
 
 from orchestrator.backends.docker import layout
-from orchestrator.backends.docker.building.bootstrap import SYSTEM_PACKAGES, bootstrap
+from orchestrator.backends.docker.building.bootstrap import SYSTEM_PACKAGES, bootstrap, what_it_lacks
+from orchestrator.backends.docker.engine.connection import Engine
+from orchestrator.backends.docker.images import made_image
 from orchestrator.errors import MachineError
+from orchestrator.project import open_project
 from orchestrator.util import paths
 
 EXTENSION = """
@@ -78,3 +81,23 @@ def test_an_older_image_keeps_its_name_if_the_new_one_cannot_be_made(older_image
     with pytest.raises(MachineError, match="mmdebstrap failed with exit code 25"):
         bootstrap(lambda output: None)
     assert older_image() == older
+
+
+def test_an_older_image_is_pointed_out(older_image):
+    [notice] = what_it_lacks(made_image(Engine(), layout.BOOTSTRAP_IMAGE), [])
+    assert "`hwmatrix images bootstrap` replaces it" in notice
+
+
+@pytest.mark.parametrize(
+    ("row", "lacking"),
+    [
+        ("mxnet: 1.9.1, hardware: a100", ["CUDA 11.2, which mxnet needs"]),
+        ("jax: 0.10.2, hardware: mi300x", ["ROCm 7.2, which jax needs"]),
+        ("jax: 0.10.2, hardware: a100", []),
+    ],
+)
+def test_the_stand_in_says_which_toolkit_it_lacks(project, base_image, row, lacking):
+    project.write("matrix.yaml", f"matrix: {{{row}}}\nsuites: {{a: exit}}")
+    [cell] = open_project(project.root).select().cells
+    notices = " ".join(what_it_lacks(made_image(Engine(), base_image), cell.builds))
+    assert re.findall(r"has no (.*?) on a GPU", notices) == lacking

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from orchestrator.backends.docker import layout
@@ -11,6 +12,7 @@ from orchestrator.backends.docker.engine.connection import Engine, troubles
 from orchestrator.backends.docker.images import Image, find_image, made_image
 from orchestrator.build_context import Log
 from orchestrator.errors import BackendError, BackendUnavailable, MachineError
+from orchestrator.plan.cell import FrameworkBuild
 from orchestrator.util import build_locks
 
 #: What the official Python image has, headers included.
@@ -25,6 +27,19 @@ _MADE_WITH = "hwmatrix.bootstrap-packages"
 def is_outdated(image: Image) -> bool:
     """Whether a bootstrap image, or a layer on one, lacks a package. One from a later hwmatrix may have more."""
     return not set(_PACKAGES) <= set(image.labels.get(_MADE_WITH, "").split(","))
+
+
+def what_it_lacks(image: Image, builds: Sequence[FrameworkBuild]) -> Iterator[str]:
+    """Notices for an image in which the bootstrap image stands in for these builds' base."""
+    name = layout.BOOTSTRAP_IMAGE
+    if is_outdated(image):
+        yield f"{name} was made by an older hwmatrix and lacks packages; `hwmatrix images bootstrap` replaces it"
+    for build in builds:
+        if build.base and build.base.toolkit:
+            yield (
+                f"{name} has no {build.base.toolkit}, which {build.framework} needs on a GPU; "
+                "give those cells an `image` that has it"
+            )
 
 
 def bootstrap(log: Log) -> str:

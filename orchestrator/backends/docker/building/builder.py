@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orchestrator.backends.api import Builder
 from orchestrator.backends.docker import layout
-from orchestrator.backends.docker.building import prune
+from orchestrator.backends.docker.building import bootstrap, prune
 from orchestrator.backends.docker.building.bases import DEFAULT_PYTHON, Bases, ChosenBase
 from orchestrator.backends.docker.building.data import PreparedData, volume_name
 from orchestrator.backends.docker.building.layer_maker import LayerMaker
@@ -64,7 +64,10 @@ class DockerBuilder(Builder):
             data = self._data.get(spec, image)
         except BackendError as error:
             raise NotBuilt(str(error), error.cause or "engine") from error
-        for notice in image.notices:
+        notices = list(image.notices)
+        if stack.ancestry[layout.ORIGIN] == layout.STAND_IN:
+            notices += bootstrap.what_it_lacks(image, spec.builds)
+        for notice in notices:
             self._context.steps.notice(notice)
         held = image.inventory or Installed()
         return Environment(
