@@ -57,6 +57,7 @@ class ThisMachine:
 
     def __init__(self, session: RunSession, *, needs_gpus: bool, known: Machine | None = None) -> None:
         self._session = session
+        self._needs_gpus = needs_gpus
         discover = functools.partial(find_gpus, session.project.catalog, machine_settings().environ)
         self.gpus = functools.cache(lambda remote: known or discover(remote=remote, ask_drivers=needs_gpus))
 
@@ -74,7 +75,7 @@ class ThisMachine:
             site,
             has_path=site.has_path if runtime.remote else os.path.exists,
             pool=Pool(machine, self._session.run_id, lambda _: runtime.clear_dead_runs(), store),
-            obstacles=_obstacles(backend, machine) if host else {},
+            obstacles=_obstacles(backend, machine) if host and self._needs_gpus else {},
         )
 
 

@@ -6,6 +6,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+from support.runs import write_inventory, write_matrix
 from support.wheelhouse import make_wheel
 
 ENGINES = ["docker", "podman"]
@@ -154,3 +155,16 @@ def test_the_host_never_passes_for_what_it_lacks(project, setting):
     project.write("matrix.yaml", f"{setting}\nsuites: {{a: 'true'}}")
     (cell,) = project.run("--backend", "host", code=5).values()
     assert cell["status"] == "unavailable"
+
+
+def test_on_podman_a_cell_sees_its_own_devices_and_no_others(podman_project):
+    write_inventory(podman_project, "a100", "h100", "a100")
+    look = "echo $(ls /dev | grep nvidia) $NVIDIA_VISIBLE_DEVICES"
+    suites = {"all": {"run": look, "gpus": "all"}, "none": {"run": look, "gpus": 0}}
+    write_matrix(podman_project, suites, backend="docker", matrix={"hardware": ["a100", "h100"]})
+    assert {name: podman_project.log(cell).split() for name, cell in podman_project.run().items()} == {
+        "a100-all": ["nvidia0", "nvidia2", "nvidiactl", "GPU-0000,GPU-0002"],
+        "h100-all": ["nvidia1", "nvidiactl", "GPU-0001"],
+        "a100-none": ["void"],
+        "h100-none": ["void"],
+    }

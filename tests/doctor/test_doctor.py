@@ -4,20 +4,16 @@ import functools
 import json
 import os
 import shutil
-import socket
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from zipfile import ZipFile
 
 import pytest
-from support import needs
 from support.fake_gpus import FakeNvml
 
 from orchestrator.backends.checks import check_disk
-from orchestrator.backends.docker.checks import EngineFacts, ask_engine, check_toolkit
 from orchestrator.doctor.checks import check_locks
-from orchestrator.hardware.model import Gpu
 
 MATRIX = """
     backend: [docker, host]
@@ -62,9 +58,7 @@ def doctor(project, *words, **options):
     return bad, {cell["id"]: cell["reason"] for cell in found["cells"]}
 
 
-def test_a_sound_machine_with_the_real_engine_needs_no_matrix(project, nvml):
-    if isinstance(refusal := ask_engine(), str):
-        needs.missing(f"a Docker engine: {refusal}")
+def test_a_sound_machine_with_the_real_engine_needs_no_matrix(project, nvml, base_image):
     assert doctor(project, env={name: os.environ.get(name) for name in ("DOCKER_HOST", "DOCKER_CONTEXT")}) == ({}, {})
 
 
@@ -111,25 +105,6 @@ def test_the_entry_for_an_unknown_card_can_be_pasted(project, nvml):
     printed = project.hwmatrix("doctor", "--backend", "host", code=None).stdout
     assert "1 of 2 cells can run here: rtx-4080-unit" in printed
     assert "1 cannot (l4-unit): needs 1 l4, and this machine has 1 rtx-4080" in printed
-
-
-@pytest.mark.parametrize(
-    ("info", "installed", "status"),
-    [
-        ({}, False, "problem"),
-        ({}, True, "ok"),
-        ({"Name": "another-machine"}, True, "warning"),
-        ({"Runtimes": {"nvidia": {}}}, False, "ok"),
-        ({"DiscoveredDevices": [{"ID": "nvidia.com/gpu=GPU-a"}]}, False, "ok"),
-        ({"DiscoveredDevices": [{"ID": "nvidia.com/gpu=GPU-replaced"}]}, True, "problem"),
-    ],
-)
-def test_the_toolkit_is_looked_for_where_the_route_needs_it(tmp_path, monkeypatch, info, installed, status):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    if installed:
-        (tmp_path / "nvidia-ctk").touch(0o755)
-    engine = EngineFacts({"Name": socket.gethostname(), **info}, {"ApiVersion": "1.51"})
-    assert check_toolkit(engine, [Gpu(id="GPU-a", hardware="a100", vendor="nvidia")]).status == status
 
 
 @pytest.mark.parametrize(("free", "status"), [(1, "problem"), (10, "warning"), (100, "ok")])

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import lease_worker
+from support import lease_worker, needs
 from support.lease_worker import MACHINE
 
 from orchestrator.leases.pool import Need, Pool, run_is_alive
@@ -84,7 +84,7 @@ def test_a_child_with_the_descriptors_keeps_the_lease_of_its_dead_parent(start):
 
 def test_a_second_user_waits_for_a_lease_and_outlives_its_owner(start, locks):
     if os.getuid():
-        pytest.skip("only root can become a second user")
+        needs.missing("root, to become a second user")
     holder = start("hold", "first")
     assert holder.stdout.readline() == "held\n"
     assert locks.stat().st_mode & 0o7777 == 0o1777

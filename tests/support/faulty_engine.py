@@ -1,5 +1,6 @@
 """A Unix socket in front of the real engine, which can break calls, record them, and drop device requests."""
 
+import http.client
 import json
 import os
 import re
@@ -56,6 +57,9 @@ class _Call(socketserver.BaseRequestHandler):
             head = re.sub(rb"\r\nConnection: [^\r]*", b"", head) + b"\r\nConnection: close"
         engine.connect(self.server.engine)
         engine.sendall(head + b"\r\n\r\n" + body)
+        if kind == "GET /info" and self.server.info:
+            client.sendall(self._with_more_info(engine))
+            return
         answered = 0
         while True:
             for source in select.select([client, engine], [], [])[0]:
@@ -70,12 +74,19 @@ class _Call(socketserver.BaseRequestHandler):
                     return
                 (engine if source is client else client).sendall(data)
 
+    def _with_more_info(self, engine):
+        answer = http.client.HTTPResponse(engine)
+        answer.begin()
+        body = json.dumps(json.load(answer) | self.server.info).encode()
+        return b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+
     def _created(self, client, head, body):
         length = int(re.search(rb"Content-Length: (\d+)", head)[1])
         while len(body) < length:
             body += client.recv(65536)
         config = json.loads(body)
-        self.server.created.append(json.loads(body))
+        if config["Cmd"] != ["/absent"]:  # That one only asks whether the engine has the toolkit.
+            self.server.created.append(json.loads(body))
         self.server.edit(config["HostConfig"])
         if self.server.without_gpus:
             config["HostConfig"].pop("DeviceRequests", None)
@@ -90,16 +101,17 @@ class _Server(socketserver.ThreadingUnixStreamServer):
 
 
 @contextmanager
-def faulty_engine(project, choose=lambda kind: None, *, without_gpus=False, edit=lambda host_config: None):
+def faulty_engine(project, choose=lambda kind: None, *, without_gpus=False, edit=lambda host_config: None, info=None):
     """Points the project at the proxy. `choose` is given each call's kind, and gives one of FAULTS or None.
 
-    `edit` may change what a new container asks for, as an engine's own configuration does.
+    `edit` may change what a new container asks for, as an engine's own configuration does. `info` is added to
+    what the engine says about itself.
     """
     with tempfile.TemporaryDirectory() as folder, _Server(f"{folder}/engine.sock", _Call) as server:
         before = dict(project.env)
         address = (os.environ | before).get("DOCKER_HOST", "unix:///var/run/docker.sock")
         server.engine = address.removeprefix("unix://")
-        server.choose, server.without_gpus, server.edit = choose, without_gpus, edit
+        server.choose, server.without_gpus, server.edit, server.info = choose, without_gpus, edit, info
         server.calls, server.faults, server.created, server.lock = Counter(), Counter(), [], threading.Lock()
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         project.env["DOCKER_HOST"] = f"unix://{server.server_address}"

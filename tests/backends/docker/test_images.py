@@ -105,13 +105,14 @@ def test_no_engine_is_one_sentence(project, tmp_path):
 @pytest.mark.parametrize("vendor", ["nvidia", "amd", "cpu"])
 def test_the_engine_holds_the_leased_devices_and_no_others(client, base_image, vendor):
     from orchestrator.backends.docker.runtime.arguments import create_arguments
+    from orchestrator.backends.docker.runtime.devices import Access
     from orchestrator.backends.job import Environment, Job
     from orchestrator.hardware.model import Gpu
 
     gpu = Gpu(id="GPU-0a1b", hardware=None, vendor=vendor, render="/dev/dri/renderD129")
     environment = Environment(name=base_image, id=base_image)
     job = Job(cell="a", environment=environment, commands=("true",), vendor=vendor, gpus=(gpu,) * (vendor != "cpu"))
-    container = client.containers.create(**create_arguments(job, "/", "request"))
+    container = client.containers.create(**create_arguments(job, "/", Access()))
     container.remove()
     host = container.attrs["HostConfig"]
     assert [request["DeviceIDs"] for request in host["DeviceRequests"] or ()] == [["GPU-0a1b"]] * (vendor == "nvidia")

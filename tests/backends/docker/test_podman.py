@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from support.project import Project
 from support.registry import PASSWORD, running_registry, tiny_image
-from support.runs import write_matrix
+from support.runs import write_inventory, write_matrix
 
 
 @pytest.fixture
@@ -69,3 +69,18 @@ def test_with_no_network_a_cell_has_loopback_and_nothing_else(podman_project):
     suite = {"network": "none", "run": [f'python -c "{serve}"', "test $(ls /sys/class/net) = lo"]}
     write_matrix(podman_project, {"a": suite}, backend="docker")
     assert podman_project.run()["cpu-a"]["status"] == "passed"
+
+
+@pytest.mark.parametrize(
+    ("stale", "attempts"), [({"libraries": ["/usr/lib/libEGL_nvidia.so.535.161.07"]}, 1), ({"gpus": ["GPU-0007"]}, 0)]
+)
+def test_a_stale_cdi_file_is_the_hosts_fault_and_comes_with_its_remedy(podman, podman_project, stale, attempts):
+    write_inventory(podman_project, "a100")
+    write_matrix(podman_project, {"a": "true"}, backend="docker", matrix={"hardware": "a100"})
+    podman.write_cdi(**stale)
+    try:
+        (cell,) = podman_project.run(code=3).values()
+    finally:
+        podman.write_cdi()
+    assert (cell["status"], cell["cause"], len(cell["attempts"])) == ("error", "host", attempts)
+    assert "nvidia-ctk cdi generate" in cell["reason"]

@@ -276,7 +276,6 @@ def _idle(image: Image, script: str) -> dict[str, Any]:
         "environment": {_DEVICES: "void"},
         "network_mode": "none",
         "use_config_proxy": False,
-        "log_config": {"type": "json-file"},
     }
 
 

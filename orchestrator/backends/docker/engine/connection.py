@@ -1,5 +1,6 @@
 """The connection to the engine, and its failures as `BackendError`."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import wait
@@ -13,7 +14,7 @@ import tenacity
 from docker.auth import load_config
 from docker.errors import APIError, DockerException, NotFound
 from docker.utils.config import find_config_file
-from requests import Response
+from requests import RequestException, Response
 from urllib3.exceptions import HTTPError
 
 from orchestrator.backends.docker.engine.endpoint import find_endpoint
@@ -26,6 +27,7 @@ from orchestrator.util.threads import abandonable
 T = TypeVar("T")
 #: Commits and removals walk an image's whole file system on some storage drivers.
 _TIMEOUT_SECONDS = 1800
+_log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -39,6 +41,7 @@ def troubles(doing: str) -> Iterator[None]:
             f"cannot {doing}: {error.explanation or error}", cause="engine" if gateway else None
         ) from error
     except (OSError, HTTPError, HTTPException) as error:
+        _log.debug("no whole answer while trying to %s: %s", doing, type(error).__name__)
         if getattr(error, "errno", None) is not None and not isinstance(error, ConnectionError):
             raise BackendError(f"cannot {doing}: {error}") from error
         raise BackendError(f"lost the Docker engine while trying to {doing}: {error}", cause="engine") from error
@@ -52,7 +55,8 @@ def answer_or_raise(response: Response) -> Response:
         return response
     with response:
         is_json = response.headers.get("Content-Type", "").startswith("application/json")
-        explanation = response.json().get("message") if is_json else response.text
+        fields = response.json() if is_json else {}
+        explanation = fields.get("message") or fields.get("error") or response.text
     kind = NotFound if response.status_code == 404 else APIError
     raise kind(response.reason, response, explanation)
 
@@ -136,9 +140,6 @@ class Engine:
     def flavour(self) -> Flavour:
         return detect(self.version, self.info)
 
-    def is_rootless(self) -> bool:
-        return self.flavour.rootless
-
     def call(self, doing: str, action: Callable[[], T]) -> T:
         """Makes a call, again if need be, so it must do no harm when made twice."""
         return retrying()(troubles(doing)(action))
@@ -173,7 +174,7 @@ def unless_stopped(stop: threading.Event, action: Callable[[], T]) -> T:
 def follow(doing: str, events: Callable[[], Iterable[Mapping[str, Any]]], log: Log) -> None:
     """Logs the progress of a pull, build or load, and raises the failure that its successful answer may hold."""
     with troubles(doing):
-        for event in events():
+        for event in _begun(events):
             if failure := event.get("errorDetail", {}).get("message") or event.get("error"):
                 log(f"{failure}\n".encode())
                 raise BackendError(f"cannot {doing}: {failure}")
@@ -181,3 +182,14 @@ def follow(doing: str, events: Callable[[], Iterable[Mapping[str, Any]]], log: L
                 log(event["stream"].encode())
             elif "status" in event and not event.get("progressDetail"):
                 log(f"{event.get('id', '')} {event['status']}\n".lstrip().encode())
+
+
+def _begun(events: Callable[[], T]) -> T:
+    try:
+        return events()
+    except KeyError as error:
+        # Podman refuses a push with a last event and no `message`, on which the SDK's own reading fails.
+        refusal = error.__context__
+        if isinstance(refusal, RequestException) and refusal.response is not None:
+            answer_or_raise(refusal.response)
+        raise

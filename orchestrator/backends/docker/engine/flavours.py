@@ -1,4 +1,4 @@
-"""How engines differ, read once from their answers to /version and /info. Nothing else asks which engine it is."""
+"""How engines differ, read once from their answers to /version and /info."""
 
 import re
 from collections.abc import Mapping
@@ -19,6 +19,8 @@ class Flavour:
 
     product: Literal["Docker", "Podman"] = "Docker"
     release: str = ""
+    hostname: str = ""
+    storage_driver: str = ""
     store: Store = "classic"
     rootless: bool = False
     selinux: bool = False
@@ -67,6 +69,8 @@ def detect(version: Mapping[str, Any], info: Mapping[str, Any]) -> Flavour:
     return Flavour(
         product="Podman" if podman else "Docker",
         release=podman or version.get("Version", ""),
+        hostname=info.get("Name", ""),
+        storage_driver=info.get("Driver", ""),
         store=store,
         rootless="name=rootless" in security,
         selinux="name=selinux" in security,

@@ -1,5 +1,6 @@
 """Clients for an engine on a Unix socket, on a port or behind ssh, and what it means when none gets through."""
 
+import logging
 import socket
 import ssl
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import docker
 from docker.errors import APIError
 from docker.transport import UnixHTTPAdapter
 from docker.utils import parse_host
+from requests import Response
 from requests.adapters import HTTPAdapter
 
 from orchestrator.backends.docker.engine.endpoint import Endpoint
@@ -17,6 +19,7 @@ from orchestrator.backends.docker.engine.ssh import Ssh, SshRefusal
 from orchestrator.errors import BackendUnavailable
 
 _TCP = (("TCP_NODELAY", 1), ("TCP_KEEPIDLE", 15), ("TCP_KEEPINTVL", 15), ("TCP_KEEPCNT", 3))
+_log = logging.getLogger(__name__)
 
 
 class Transport:
@@ -34,6 +37,7 @@ class Transport:
         client = docker.DockerClient(address, version=version, timeout=timeout, tls=tls or False)
         # Or REQUESTS_CA_BUNDLE would replace the engine's own authority, and a web proxy would get its calls.
         client.api.trust_env = False
+        client.api.hooks["response"].append(_log_call)
         if self._ssh:
             client.api.mount("http+docker://", self._ssh.adapter)
         elif self._endpoint.scheme == "unix":
@@ -88,6 +92,13 @@ class _PortAdapter(HTTPAdapter):
         if verify:
             # From Python 3.13 the default context refuses authorities without key usages, which `docker` takes.
             options["ssl_context"] = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _log_call(response: Response, **options: object) -> None:
+    """Leaves out the query, which may hold a build's arguments, and with them a proxy's password."""
+    path = response.request.path_url.partition("?")[0]
+    seconds = response.elapsed.total_seconds()
+    _log.debug("%s %s: %d after %.3f s", response.request.method, path, response.status_code, seconds)
 
 
 def first_reason(error: BaseException) -> str:

@@ -5,13 +5,12 @@ import io
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from docker.types import DeviceRequest, Mount, Ulimit
+from docker.types import Mount
 
 from orchestrator.backends.command_line import Places, launch, one_line
 from orchestrator.backends.docker import layout
-from orchestrator.backends.docker.engine.endpoint import is_remote
+from orchestrator.backends.docker.runtime.devices import Access, container_devices
 from orchestrator.backends.job import Job
-from orchestrator.hardware.devices import Route, container_devices
 
 _GPU_SHM = 1 << 30
 #: Where the command line's name is not the SDK's with dashes.
@@ -44,12 +43,12 @@ class CellMount(Mount):
     """One of a cell's `mounts`, whose absence is no mistake, unlike that of one under `docker`."""
 
 
-def create_arguments(job: Job, source: str, route: Route, *, rootless: bool = False) -> dict[str, Any]:
-    """Without the secrets."""
+def create_arguments(job: Job, source: str, access: Access) -> dict[str, Any]:
+    """All that the job's container is made with, but for the secrets."""
     data = job.environment.data
     places = Places(agent=layout.AGENT, source=source, out=layout.OUT, data=data and layout.DATA)
     started = launch(job, places, in_container=True)
-    devices = container_devices(job.vendor, job.gpus, route, remote=is_remote())
+    devices = container_devices(job.gpus, access)
     mounts = bind_mounts(job)
     if data:
         mounts.append(Mount(layout.DATA, data, read_only=True))
@@ -59,13 +58,8 @@ def create_arguments(job: Job, source: str, route: Route, *, rootless: bool = Fa
         "init": True,
         "working_dir": source,
         "network_mode": None if job.network == "bridge" else job.network,
-        "device_requests": [DeviceRequest(**request) for request in devices.requests],
-        "runtime": devices.runtime,
-        "devices": [host if host == inside else f"{host}:{inside}" for host, inside in devices.nodes],
-        "group_add": list(devices.groups),
+        **devices.arguments,
         "shm_size": job.shm or (_GPU_SHM if job.gpus else None),
-        # A rootless engine may not raise a hard limit, and would not start the container.
-        "ulimits": [Ulimit(name="memlock", soft=-1, hard=-1)] if job.gpus and not rootless else [],
         "nano_cpus": job.cpus and round(job.cpus * 1e9),
         "cpuset_cpus": job.cpuset,
         "mem_limit": job.memory,
@@ -73,10 +67,10 @@ def create_arguments(job: Job, source: str, route: Route, *, rootless: bool = Fa
         "mounts": mounts,
     }
     arguments = _merged({name: value for name, value in own.items() if value}, job.docker)
-    environment = {**_as_mapping(job.docker.get("environment", {})), **started.env, **devices.env}
+    chosen_env = _as_mapping(job.docker.get("environment", {}))
     entrypoint, *command = started.words
     return arguments | {
-        "environment": environment,
+        "environment": {**devices.default_env, **chosen_env, **started.env, **devices.env},
         "entrypoint": [entrypoint],
         "image": job.environment.id,
         "command": command,
@@ -97,13 +91,19 @@ def run_line(arguments: Mapping[str, Any], secrets: tuple[str, ...]) -> str:
 
 
 def _merged(own: dict[str, Any], chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """Lays the cell's `docker` settings over hwmatrix's own. Lists that both need are joined."""
     merged = {**own, **chosen}
     for name in ("group_add", "mounts"):
         if name in chosen:
             merged[name] = [*own.get(name, ()), *chosen[name]]
+    if "security_opt" in chosen and not any(option.startswith("label") for option in chosen["security_opt"]):
+        merged["security_opt"] = [*own.get("security_opt", ()), *chosen["security_opt"]]
     if "ulimits" in chosen:
-        limits = [{key.title(): value for key, value in limit.items()} for limit in chosen["ulimits"]]
-        merged["ulimits"] = list({limit.get("Name"): limit for limit in (*own.get("ulimits", ()), *limits)}.values())
+        by_name = {}
+        for limit in (*own.get("ulimits", ()), *chosen["ulimits"]):
+            titled = {key.title(): value for key, value in limit.items()}
+            by_name[titled.get("Name")] = titled
+        merged["ulimits"] = list(by_name.values())
     if "network" in chosen:
         merged.pop("network_mode", None)
     return merged
@@ -135,10 +135,6 @@ def _words(name: str, value: Any) -> Iterator[str]:
         pairs = [("--publish", _port(inside, outside)) for inside, outside in value.items()]
     elif name == "volumes" and isinstance(value, Mapping):
         pairs = [(flag, f"{host}:{each['bind']}:{each.get('mode', 'rw')}") for host, each in value.items()]
-    elif name == "log_config":
-        options = {key.lower(): each for key, each in value.items()}
-        pairs = [("--log-driver", options.get("type"))]
-        pairs += [("--log-opt", f"{key}={each}") for key, each in options.get("config", {}).items()]
     elif isinstance(value, Mapping):
         pairs = [(flag, f"{key}{_SEPARATORS.get(name, '=')}{each}") for key, each in value.items()]
     else:

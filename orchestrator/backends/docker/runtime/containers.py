@@ -17,6 +17,7 @@ from requests import Response
 from orchestrator.backends.docker.engine.connection import Engine, answer_or_raise, retrying, troubles
 from orchestrator.backends.docker.runtime import streams
 from orchestrator.backends.docker.runtime.arguments import CellMount
+from orchestrator.backends.docker.runtime.attach import attached
 from orchestrator.backends.job import JobExit
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, Cancelled, MissingMount
@@ -30,6 +31,7 @@ _ENDED_BY_ENGINE = (137, 143, 255)
 #: Docker's word, and Podman's for a container that has been attached to.
 _NEVER_RAN = ("created", "initialized")
 _POLL_SECONDS = 0.2
+_STARTING = "start the container"
 _READING = "read a container's output"
 _BOTH_STREAMS = {"stdout": 1, "stderr": 1}
 
@@ -49,8 +51,13 @@ class Containers:
         self._removals = ThreadPoolExecutor(thread_name_prefix="remove")
 
     @contextmanager
-    def create(self, arguments: dict[str, Any], cell: str = "", *, may_linger: bool = False) -> Iterator["Container"]:
-        """One that `may_linger` is removed in the background, since that takes seconds after a large install."""
+    def create(
+        self, arguments: dict[str, Any], cell: str = "", *, interactive: bool = False, may_linger: bool = False
+    ) -> Iterator["Container"]:
+        """A container for the length of the block. An `interactive` one runs on the user's terminal.
+
+        One that `may_linger` is removed in the background, since that takes seconds after a large install.
+        """
         if self._context.stop.is_set():
             raise Cancelled
         self._made_any = True
@@ -58,7 +65,7 @@ class Containers:
         labels = {**arguments.get("labels", {}), RUN_LABEL: self._context.run_id, LOCKS_LABEL: lock_dir_id()}
         labels |= {CELL_LABEL: cell} if cell else {}
         try:
-            container.create({**arguments, "labels": labels})
+            container.create({**arguments, "labels": labels}, interactive=interactive)
             yield container
         finally:
             if may_linger and not self._context.stop.is_set():
@@ -119,11 +126,15 @@ class Container:
         self._engine = engine
         self.name = name
         self._stop = stop
+        self._is_interactive = False
         self._has_terminal = False
         self._was_cut = False
         self._timed_out = False
 
-    def create(self, arguments: dict[str, Any]) -> None:
+    def create(self, arguments: dict[str, Any], *, interactive: bool) -> None:
+        self._is_interactive = interactive
+        if interactive:
+            arguments = arguments | {"tty": True, "stdin_open": True}
         self._has_terminal = bool(arguments.get("tty"))
 
         def create() -> None:
@@ -175,12 +186,11 @@ class Container:
     def run(self, log: Log, limit: float | None = None, *, stderr: Log | None = None) -> JobExit:
         """Starts it and waits for its end. `log` gets both streams, unless there is a `stderr`."""
         ended = threading.Event()
-        with self._started() as attachment:
+        with ExitStack() as connections:
+            attachment = self._attach_and_start(connections)
             threading.Thread(target=self._watch, args=(ended, limit), daemon=True).start()
-            try:
-                state = self._follow(attachment, streams.Relay(log, stderr or log))
-            finally:
-                ended.set()
+            connections.callback(ended.set)
+            state = self._follow(attachment, streams.Relay(log, stderr or log))
         if self._stop.is_set():
             raise Cancelled
         explained = self._timed_out or state["OOMKilled"]
@@ -206,26 +216,31 @@ class Container:
         state: dict[str, Any] = found["State"]
         return state
 
-    def _started(self) -> Response:
+    def _attach_and_start(self, connections: ExitStack) -> Response:
         """Gives the attachment to its output. Podman sets a container up as it attaches, so either call may refuse."""
-        with ExitStack() as on_failure:
-            try:
-                attachment = on_failure.enter_context(self._engine.call("start the container", self._attach))
-                self._start()
-            except BackendError as error:
-                if error.cause is None and self._state()["Status"] in _NEVER_RAN:
-                    raise NotStarted(str(error)) from error
-                raise
-            on_failure.pop_all()
+        try:
+            attachment = connections.enter_context(self._attach())
+            if self._is_interactive:
+                connections.enter_context(attached(self._engine, self.name))
+            self._start()
+        except BackendError as error:
+            if error.cause is None and self._state()["Status"] in _NEVER_RAN:
+                raise NotStarted(str(error)) from error
+            raise
         return attachment
 
     def _attach(self) -> Response:
-        parameters = {"stream": 1, **_BOTH_STREAMS}
-        return answer_or_raise(self._engine.api.post(self._url("attach"), params=parameters, stream=True, timeout=None))
+        @troubles(_STARTING)
+        def attach() -> Response:
+            parameters = {"stream": 1, **_BOTH_STREAMS}
+            response = self._engine.api.post(self._url("attach"), params=parameters, stream=True, timeout=None)
+            return answer_or_raise(response)
+
+        return retrying(_lost_the_engine)(attach)
 
     def _start(self) -> None:
-        for attempt in retrying(lambda error: isinstance(error, BackendError) and error.cause == "engine"):
-            with attempt, troubles("start the container"):
+        for attempt in retrying(_lost_the_engine):
+            with attempt, troubles(_STARTING):
                 # A start whose answer was lost may have run to its end, and must not run again.
                 if attempt.retry_state.attempt_number == 1 or self._state()["Status"] in _NEVER_RAN:
                     self._engine.api.start(self.name)
@@ -275,6 +290,10 @@ class Container:
     def _url(self, call: str) -> str:
         api = self._engine.api
         return f"{api.base_url}/v{api.api_version}/containers/{self.name}/{call}"
+
+
+def _lost_the_engine(error: BaseException) -> bool:
+    return isinstance(error, BackendError) and error.cause == "engine"
 
 
 def _raise_if_a_mount_is_missing(error: APIError, arguments: dict[str, Any]) -> None:

@@ -1,8 +1,9 @@
 """Runs jobs in containers."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,30 +12,36 @@ from orchestrator.backends.api import Host, Runtime
 from orchestrator.backends.checks import Check
 from orchestrator.backends.command_line import secret_values, time_limit
 from orchestrator.backends.docker import archives, layout
-from orchestrator.backends.docker.checks import EngineFacts, check_engine, check_toolkit
+from orchestrator.backends.docker.checks import check_access, check_disks, check_engine
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.engine.endpoint import is_remote
+from orchestrator.backends.docker.engine.flavours import Flavour
 from orchestrator.backends.docker.images import find_image
 from orchestrator.backends.docker.runtime.arguments import create_arguments, run_line
-from orchestrator.backends.docker.runtime.attach import attached
-from orchestrator.backends.docker.runtime.containers import Containers
+from orchestrator.backends.docker.runtime.containers import Container, Containers
+from orchestrator.backends.docker.runtime.devices import Access
+from orchestrator.backends.docker.runtime.fallbacks import Fallbacks
 from orchestrator.backends.docker.runtime.lease_store import EngineLeaseStore
 from orchestrator.backends.docker.runtime.output import Output
+from orchestrator.backends.docker.runtime.probe import refusal_of_gpus
 from orchestrator.backends.job import Environment, Job, JobExit
 from orchestrator.build_context import BuildContext, Log
-from orchestrator.errors import BackendError, BackendUnavailable, MachineError
-from orchestrator.hardware.devices import Route, choose_route
+from orchestrator.errors import BackendError, BackendUnavailable
 from orchestrator.hardware.model import Gpu
 from orchestrator.plan.cell import Mount
 from orchestrator.util.memo import Memo
 
 
 class DockerRuntime(Runtime):
+    """Gives each job a container of its own, on Docker or Podman."""
+
     def __init__(self, context: BuildContext, engine: Engine, containers: Containers) -> None:
         self._context = context
         self._engine = engine
         self._containers = containers
         self._leases = EngineLeaseStore(engine, containers, context.run_id, remote=self.remote)
+        self._fallbacks = Fallbacks(engine, context.steps.notice)
+        self._probe = partial(refusal_of_gpus, engine, containers)
         self._run_as_root: Memo[bool] = Memo()
 
     @property
@@ -45,6 +52,7 @@ class DockerRuntime(Runtime):
         try:
             self.clear_dead_runs()
             if not self.remote:
+                self._warn_of_a_full_disk()
                 return Host(lease_store=self._leases)
             info = self._engine.info
         except BackendError as error:
@@ -52,19 +60,28 @@ class DockerRuntime(Runtime):
         return Host(info.get("NCPU"), info.get("MemTotal"), info.get("Architecture"), self._leases)
 
     def obstacle(self, gpus: Sequence[Gpu]) -> str | None:
-        if gpus[0].vendor != "nvidia":
-            return None
-        toolkit = check_toolkit(self._facts(), gpus)
-        return "; ".join(filter(None, [toolkit.text, toolkit.fix])) if toolkit.status == "problem" else None
+        """What is only in doubt becomes a notice."""
+        flavour = self._flavour()
+        access = check_access(flavour, gpus, self._probe)
+        for check in (*access, *check_disks(flavour, for_gpus=True)):
+            if check.status == "warning":
+                self._context.steps.notice(check.sentence)
+        return next((check.sentence for check in access if check.status == "problem"), None)
 
     def checks(self, gpus: Sequence[Gpu]) -> list[Check]:
-        facts = self._facts()
-        nvidia = [gpu for gpu in gpus if gpu.vendor == "nvidia"]
-        return [*check_engine(facts), *([check_toolkit(facts, nvidia)] if nvidia else [])]
+        flavour = self._flavour()
+        disks = check_disks(flavour, for_gpus=bool(gpus))
+        return [check_engine(flavour), *disks, *check_access(flavour, gpus, self._probe)]
 
-    def _facts(self) -> EngineFacts:
+    def _warn_of_a_full_disk(self) -> None:
+        """It stops nothing, since the images may all be there."""
+        for check in check_disks(self._flavour(), for_gpus=False):
+            if check.status == "problem":
+                self._context.steps.notice(check.sentence)
+
+    def _flavour(self) -> Flavour:
         try:
-            return EngineFacts(self._engine.info, self._engine.version)
+            return self._engine.flavour
         except BackendError as error:
             raise BackendUnavailable(str(error)) from error
 
@@ -72,44 +89,35 @@ class DockerRuntime(Runtime):
         self._containers.remove_orphans()
 
     def describe(self, job: Job) -> str:
-        return run_line(create_arguments(job, job.environment.source, "request"), job.secrets)
+        return run_line(create_arguments(job, job.environment.source, Access()), job.secrets)
 
     def run(self, job: Job, log: Log, out: Path) -> JobExit:
         if job.in_place:
             checkout = Mount(host=str(self._context.root), path=job.environment.source, writable=True)
             job = replace(job, mounts=(checkout, *job.mounts))
-        rootless = bool(job.gpus) and self._engine.is_rootless()
-        arguments = create_arguments(job, job.environment.source, self._route(job), rootless=rootless)
-        arguments |= {"tty": True, "stdin_open": True} if job.interactive else {}
-        arguments["environment"] = secret_values(job.secrets) | arguments["environment"]
-        arguments.setdefault("log_config", {"type": "json-file"})  # Other drivers may not be readable.
-        if job.network == "none" and not job.docker and self._runs_as_root(job.environment):
-            # Halves the time to start, but leaves /etc/hosts empty, which the agent mends if it is root.
-            arguments["network_disabled"] = True
-            arguments["environment"]["HWMATRIX_NO_HOSTS"] = "1"
-        if not arguments.get("tty"):  # A terminal has only one stream.
-            arguments["environment"][inline_output.VARIABLE] = "1"
+        return self._fallbacks.run(job.gpus, partial(self._run_with, job, log, out))
+
+    def _run_with(self, job: Job, log: Log, out: Path, access: Access) -> JobExit:
         output = Output(log, out)
-        with self._containers.create(arguments, job.cell) as container:
+        with self._containers.create(self._arguments(job, access), job.cell, interactive=job.interactive) as container:
             self._leases.confirm(job.cell)
             if job.files:
-                members = list(archives.file_members(dict(job.files)))
-                for member, _ in members:
-                    member.mode = 0o777 if member.isdir() else 0o666  # For the image's user, whoever that is.
-                with archives.packed(members) as archive:
-                    container.put(layout.OUT, archive)
-            with attached(self._engine, container.name) if job.interactive else nullcontext():
-                ending = container.run(log, time_limit(job), stderr=output.hear)
+                _put_files(container, job.files)
+            ending = container.run(log, time_limit(job), stderr=output.hear)
             output.bring_back(container)
         return ending
 
-    def _route(self, job: Job) -> Route:
-        if job.vendor != "nvidia" or not job.gpus:
-            return "request"
-        try:
-            return choose_route(self._engine.info, self._engine.version)
-        except MachineError as error:
-            raise BackendError(str(error), cause="host") from error
+    def _arguments(self, job: Job, access: Access) -> dict[str, Any]:
+        """Those that a dry run prints, and what only a real run needs."""
+        arguments = create_arguments(job, job.environment.source, access)
+        env = arguments["environment"] = secret_values(job.secrets) | arguments["environment"]
+        if job.network == "none" and not job.docker and self._runs_as_root(job.environment):
+            # Halves the time to start, but leaves /etc/hosts empty, which the agent mends if it is root.
+            arguments["network_disabled"] = True
+            env["HWMATRIX_NO_HOSTS"] = "1"
+        if not (job.interactive or arguments.get("tty")):  # A terminal has only one stream.
+            env[inline_output.VARIABLE] = "1"
+        return arguments
 
     def _runs_as_root(self, environment: Environment) -> bool:
         def ask() -> bool:
@@ -124,3 +132,11 @@ class DockerRuntime(Runtime):
         except BackendError as error:
             self._context.steps.notice(f"containers may be left, which the next run removes: {error}")
         self._leases.close()
+
+
+def _put_files(container: Container, files: Mapping[str, bytes]) -> None:
+    members = list(archives.file_members(dict(files)))
+    for member, _ in members:
+        member.mode = 0o777 if member.isdir() else 0o666  # For the image's user, whoever that is.
+    with archives.packed(members) as archive:
+        container.put(layout.OUT, archive)
