@@ -73,6 +73,9 @@ class Host(NamedTuple):
 class Runtime(ABC):
     """Starts jobs. It is cheap to create, and `run` is called from many threads."""
 
+    #: Whether jobs get all of this process's variables, and not only those that the cell names.
+    inherits_variables = False
+
     @abstractmethod
     def run(self, job: Job, log: Log, out: Path) -> JobExit:
         """Runs the job in a private copy of the source, and brings $HWMATRIX_OUT back to `out`.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from orchestrator.errors import is_excusable
 from orchestrator.results.rates import failure_rates
-from orchestrator.results.record import Attempt, CellResult, Failure, Repeats, TestResult
+from orchestrator.results.record import FAILING, Attempt, CellResult, Failure, Repeats, TestResult
 
 #: A test's id, and how many before it in the cell have that id: two runs of pytest may use the same.
 TestKey = tuple[str, int]
@@ -61,15 +61,25 @@ def _blames_the_code(attempt: Attempt) -> bool:
 
 def worst_of(runs: Sequence[CellResult], wanted: int | None) -> CellResult:
     """For a repeated cell. If fewer than `wanted` runs finished and none failed, it is cancelled."""
-    worst = min(runs, key=_badness)
-    # The worst run goes last, where reports look for the evidence.
-    others = [run for run in runs if run is not worst]
-    result = one_after_another([*others, replace(worst, tests=_worst_tests(worst, others))])
+    result = _with_evidence_of(min(runs, key=_badness), runs)
     # A fault of the machine says nothing about how often the code fails.
     judged = [run for run in runs if run.attempts and run.status not in ("error", "not-built", "cancelled")]
     cut_short = wanted is not None and len(judged) < wanted and result.status not in _FINAL
     repeats = Repeats(runs=len(judged), rates=failure_rates(judged))
     return replace(result, status="cancelled" if cut_short else result.status, repeats=repeats)
+
+
+def side_by_side(results: Sequence[CellResult]) -> CellResult:
+    """For results that cover different tests of a cell, so that each must be green."""
+    gaps = [each for each in results if each.status == "cancelled" or (each.status == "unavailable" and each.required)]
+    failing = [each for each in results if each.status in FAILING]
+    return _with_evidence_of(min(failing or gaps or results, key=_badness), results)
+
+
+def _with_evidence_of(worst: CellResult, results: Sequence[CellResult]) -> CellResult:
+    """The worst result goes last, where reports look for the evidence."""
+    others = [result for result in results if result is not worst]
+    return one_after_another([*others, replace(worst, tests=_worst_tests(worst, others))])
 
 
 def _worst_tests(worst: CellResult, others: Sequence[CellResult]) -> list[TestResult]:

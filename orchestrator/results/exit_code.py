@@ -20,6 +20,8 @@ def _judge(results: Results) -> tuple[Exit, str | None]:
     failing = [cell for cell in results.cells if cell.status in FAILING]
     if not all(map(_is_machines_fault, failing)):
         return Exit.FAILED, None
+    if not failing and (unexcused := next(filter(_has_unexcused_failure, results.cells), None)):
+        return Exit.FAILED, f"A test failed in {unexcused.id}, and did not pass later."
     gap = _gap(results)
     if failing or gap:
         return Exit.MACHINE, None if failing else gap
@@ -35,13 +37,23 @@ def _is_machines_fault(cell: CellResult) -> bool:
     return cell.status == "error" or (cell.status == "not-built" and cell.cause in MACHINE_CAUSES)
 
 
+def _has_unexcused_failure(cell: CellResult) -> bool:
+    """A cell that was cancelled is a gap, whatever it had found by then."""
+    if cell.status in ("xfailed", "quarantined", "cancelled"):
+        return False
+    return any(test.status == "failed" for test in cell.tests)
+
+
 def _gap(results: Results) -> str | None:
     """What should have been tested and was not."""
     total = len(results.cells)
     if missing := missing_parts(results.origins):
         return missing[0]
     if cancelled := sum(cell.status == "cancelled" for cell in results.cells):
-        return f"Not everything was tested: {cancelled} of {total} cells cancelled."
+        reasons = [cell.reason for cell in results.cells if cell.status == "cancelled" and cell.reason]
+        return f"Not everything was tested: {cancelled} of {total} cells cancelled." + "".join(
+            f" {reason}" for reason in reasons[:1]
+        )
     if required := sum(cell.status == "unavailable" and cell.required for cell in results.cells):
         return f"Not everything was tested: {required} of {total} cells required, but unavailable here."
     if not results.complete:

@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from orchestrator.errors import InputError, Place, Problem
-from orchestrator.results.merge import merge, with_origins
-from orchestrator.results.record import Attempt, Results
+from orchestrator.results.merge import merge, own_results, with_origins
+from orchestrator.results.record import Attempt, CellResult, Results
 from orchestrator.results.store import FILE_NAME, load, locate, stays_inside
 
 
@@ -83,15 +83,11 @@ class _Move:
         self._target = target
 
     def results(self, results: Results) -> Results:
-        cells = [
-            replace(
-                cell,
-                build_log=self._file(cell.build_log, cell.origin),
-                attempts=[self._attempt(attempt) for attempt in cell.attempts],
-            )
-            for cell in results.cells
-        ]
-        return replace(results, cells=cells)
+        return replace(results, cells=[self._cell(own) for cell in results.cells for own in own_results(cell)])
+
+    def _cell(self, cell: CellResult) -> CellResult:
+        attempts = [self._attempt(attempt) for attempt in cell.attempts]
+        return replace(cell, build_log=self._file(cell.build_log, cell.origin), attempts=attempts)
 
     def _attempt(self, attempt: Attempt) -> Attempt:
         artifacts = (self._file(name, attempt.origin) for name in attempt.artifacts)

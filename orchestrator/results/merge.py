@@ -1,17 +1,17 @@
 """Joins the results of shards, CI jobs and reruns. Merging is repeatable: a merged file merges again."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from orchestrator.results.combine import one_after_another
+from orchestrator.errors import MACHINE_CAUSES
+from orchestrator.results.identity import Runs, same_checkout
 from orchestrator.results.parts import missing_parts
-from orchestrator.results.record import FORMAT, CellResult, Checkout, Origin, Plan, Results, RunFacts
+from orchestrator.results.record import FORMAT, CellResult, Origin, Plan, Results, RunFacts, Status
+from orchestrator.results.standing import standing_result
 from orchestrator.util.encoding import encode
-
-# Higher wins, however early it ran; any real result is 2. A cell that was due and never ended is still a gap.
-_STANDING = {"unavailable": 0, "cancelled": 1}
 
 
 def with_origins(results: Results) -> Results:
@@ -35,15 +35,19 @@ def merge(parts: Sequence[Results]) -> Results:
     parts = [with_origins(part) for part in parts]
     unique = {origin.key: origin for part in parts for origin in part.origins}
     origins = sorted(unique.values(), key=lambda origin: origin.started)
-    history = _History(origins)
-    versions: dict[str, list[CellResult]] = {}
-    for part in parts:
-        for cell in part.cells:
-            versions.setdefault(cell.id, []).append(cell)
-    cells = [history.join(each) for each in versions.values()]
+    runs = Runs(origins)
+    by_cell = _results_by_cell(parts, runs)
+    projects_with_id = Counter(cell_id for _, cell_id in by_cell)
+    cells: list[CellResult] = []
+    deciding: set[str | None] = set()
+    for (project, cell_id), own in by_cell.items():
+        cell, deciding_runs = standing_result(own, runs)
+        if projects_with_id[cell_id] > 1:
+            cell = replace(cell, id=f"{project}:{cell_id}")
+        cells.append(cell if [cell] == own else replace(cell, merged_from=own))
+        deciding |= deciding_runs
     # An unfinished run stops mattering once reruns have replaced all of its cells.
-    standing = {cell.origin for cell in cells}
-    current = [origin for origin in origins if origin.key in standing] or origins
+    current = [origin for origin in origins if origin.key in deciding] or origins
     missing = missing_parts(origins)
     notices = [*missing, *_mixtures(origins), *(notice for origin in current for notice in origin.notices)]
     first, last = origins[0], origins[-1]
@@ -56,51 +60,55 @@ def merge(parts: Sequence[Results]) -> Results:
         started=first.started,
         seconds=_busy_seconds(origins),
         plan=_shared_plan(origins),
-        source=last.source if all(origin.source == last.source for origin in origins) else None,
+        source=last.source if all(same_checkout(origin, last) for origin in origins) else None,
         notices=list(dict.fromkeys(notices)),
         origins=origins,
         cells=cells,
     )
 
 
-class _History:
-    def __init__(self, origins: list[Origin]) -> None:
-        self._age: dict[str | None, int] = {origin.key: index for index, origin in enumerate(origins)}
-        self._commit: dict[str | None, str | None] = {origin.key: origin.commit for origin in origins}
-        self._source: dict[str | None, Checkout | None] = {origin.key: origin.source for origin in origins}
-
-    def join(self, versions: list[CellResult]) -> CellResult:
-        """The result that stands, with the attempts of all the others before its own."""
-        if len(versions) == 1:
-            return versions[0]
-        # A result from another commit says nothing about a cell that the latest commit did not run.
-        commit = self._commit[max((cell.origin for cell in versions), key=self._age.__getitem__)]
-        candidates = [cell for cell in versions if self._commit[cell.origin] == commit]
-        winner = max(candidates, key=lambda cell: (_STANDING.get(cell.status, 2), self._age[cell.origin]))
-        source = self._source[winner.origin]
-        by_origin = {key: part for cell in versions for key, part in _split_by_origin(cell).items()}
-        by_origin[winner.origin] = _split_by_origin(winner)[winner.origin]
-        in_order = []
-        for key in sorted(by_origin, key=lambda key: (key == winner.origin, self._age[key])):
-            # A test that another commit broke was fixed, not flaky.
-            in_order.append(by_origin[key] if self._commit[key] == commit else replace(by_origin[key], tests=[]))
-        joined = one_after_another(in_order, same_code=lambda attempt: self._source.get(attempt.origin) == source)
-        return replace(joined, required=any(cell.required for cell in candidates))
+def _results_by_cell(parts: Sequence[Results], runs: Runs) -> dict[tuple[str, str], list[CellResult]]:
+    """By project and id, each run's own result once, oldest first."""
+    found: dict[tuple[str, str], dict[object, CellResult]] = {}
+    for cell in (cell for part in parts for cell in part.cells):
+        for result in own_results(cell):
+            found.setdefault((runs.project(result), result.id), {})[result.origin, result.chunk] = result
+    return {key: sorted(results.values(), key=runs.age) for key, results in found.items()}
 
 
-def _split_by_origin(cell: CellResult) -> dict[str | None, CellResult]:
-    """What each run saw of a cell. Failures count that run's own attempts from 1."""
-    origin_of = {number: attempt.origin for number, attempt in enumerate(cell.attempts, 1)}
-    parts = {}
-    for origin in dict.fromkeys([cell.origin, *origin_of.values()]):
-        numbers = [number for number in origin_of if origin_of[number] == origin]
-        shift = 1 - numbers[0] if numbers else 0
-        tests = []
-        for test in cell.tests:
-            own = [failure for failure in test.failures if origin_of.get(failure.attempt, cell.origin) == origin]
-            tests.append(replace(test, failures=[failure.after(shift) for failure in own]))
-        parts[origin] = replace(cell, attempts=[cell.attempts[number - 1] for number in numbers], tests=tests)
-    return parts
+def own_results(cell: CellResult) -> list[CellResult]:
+    """What each run saw of a cell of `with_origins`. Failures count that run's own attempts from 1."""
+    if cell.merged_from:
+        return cell.merged_from
+    origins = dict.fromkeys([*(attempt.origin for attempt in cell.attempts), cell.origin])
+    return [cell] if len(origins) == 1 else [_recovered(cell, origin) for origin in origins]
+
+
+def _recovered(cell: CellResult, origin: str | None) -> CellResult:
+    """One run's result, from a file of the first release, whose merge kept only the attempts of replaced runs."""
+    numbers = [number for number, attempt in enumerate(cell.attempts, 1) if attempt.origin == origin]
+    attempts = [cell.attempts[number - 1] for number in numbers]
+    shift = 1 - numbers[0] if numbers else 0
+    tests = [
+        replace(test, failures=[failure.after(shift) for failure in test.failures if failure.attempt in numbers])
+        for test in cell.tests
+    ]
+    if origin == cell.origin:
+        return replace(cell, attempts=attempts, tests=tests)
+    last = attempts[-1]
+    status: Status = "passed" if last.exit_code == 0 else "cancelled"
+    if last.cause in MACHINE_CAUSES:
+        status = "error"
+    elif last.cause:
+        status = cell.status if cell.status in ("xfailed", "quarantined") else "failed"
+    tests = [
+        replace(test, status="failed" if last.cause and test.failures[-1].attempt == len(attempts) else "flaky")
+        for test in tests
+        if test.failures
+    ]
+    return replace(
+        cell, origin=origin, status=status, cause=last.cause, reason=last.evidence, attempts=attempts, tests=tests
+    )
 
 
 def _mixtures(origins: list[Origin]) -> list[str]:

@@ -126,8 +126,16 @@ class CellResult(Struct, kw_only=True):
     cached: bool = False
     #: Under --repeat or --until-fail.
     repeats: Repeats | None = None
+    #: The digest of the source that it was given: one of the run's `copies`.
+    source: str | None = None
+    #: What limited it to some of its tests, beside the run's `args`.
+    narrowed_to: list[str] = []
+    #: Set if it covers only one chunk of the cell's tests: index from 1, and count.
+    chunk: tuple[int, int] | None = None
     #: In a merged file, the run whose result stands.
     origin: RunKey | None = None
+    #: In a merged file, each run's own result, oldest first. Empty where this is one run's result as it was.
+    merged_from: list["CellResult"] = []
 
 
 class Plan(Struct, kw_only=True):
@@ -147,6 +155,10 @@ class Checkout(Struct, kw_only=True):
     dirty: bool = False
     #: The SHA-256 of each file that differs from the commit; None for a deleted one.
     changed: dict[str, str | None] = {}
+    #: Runs that share one of these marks are of one repository.
+    repository: list[str] = []
+    #: The digest of what cells were given, by a key for the matrix file and the `source` setting.
+    copies: dict[str, str] = {}
 
 
 class RunFacts(Struct, kw_only=True):

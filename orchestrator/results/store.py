@@ -42,9 +42,13 @@ def load(path: Path) -> Results:
         raise InputError(Problem(str(error), place)) from None
     if mistakes := [Problem(message, place) for message in _mistakes(results)]:
         raise InputError(*mistakes)
-    for cell in results.cells:
+    for cell in _every_result(results):
         cell.repro = _harmless_repro(cell)
     return results
+
+
+def _every_result(results: Results) -> list[CellResult]:
+    return [result for cell in results.cells for result in (cell, *cell.merged_from)]
 
 
 def _decode(file: Path) -> Results:
@@ -74,12 +78,19 @@ def _mistakes(results: Results) -> Iterator[str]:
     for run in runs:
         if run.plan and run.plan.shard and not 1 <= run.plan.shard[0] <= run.plan.shard[1] <= _MOST_PARTS:
             yield "there can be no shard {}/{}".format(*run.plan.shard)
-    attempts = [attempt for cell in results.cells for attempt in cell.attempts]
+    cells = _every_result(results)
+    for cell in cells:
+        if cell.chunk and not 1 <= cell.chunk[0] <= cell.chunk[1] <= _MOST_PARTS:
+            yield "there can be no chunk {}/{}".format(*cell.chunk)
+    for cell in results.cells:
+        if cell.merged_from and (not results.origins or any(result.merged_from for result in cell.merged_from)):
+            yield f"the cell {cell.id!r} has a 'merged_from' that no merge wrote; merge the runs' own files again"
+    attempts = [attempt for cell in cells for attempt in cell.attempts]
     times = [(run.started, run.seconds) for run in runs] + [(each.started, each.seconds) for each in attempts]
     if any(abs(value) > _MOST_SECONDS for pair in times for value in pair):
         yield "holds an impossible time; 'started' and 'seconds' are in seconds"
     keys: set[str | None] = {origin.key for origin in results.origins} if results.origins else {None}
-    if not keys.issuperset([cell.origin for cell in results.cells] + [attempt.origin for attempt in attempts]):
+    if not keys.issuperset([cell.origin for cell in cells] + [attempt.origin for attempt in attempts]):
         yield "a cell or attempt has an 'origin' that is not among 'origins'; merge the runs' own files again"
 
 

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from orchestrator.errors import Cause, Refusal
 from orchestrator.judging.attempt_record import AttemptRecord, Setting
 from orchestrator.judging.conclusion import conclude
@@ -31,6 +33,8 @@ class ResultCollector:
 
     def enter(self, result: CellResult) -> None:
         stop = self._session.stop
+        blank = self.so_far(result.id)
+        result = replace(result, source=blank.source, narrowed_to=blank.narrowed_to)
         self._results.cells[self._positions[result.id]] = result
         self._left -= 1
         self._recorder.changed()

@@ -20,7 +20,7 @@ def output_folder(root: Path, chosen: Path | None, kind: str = "runs") -> Path:
         raise InputError(f"--out: {chosen} holds the project itself; name a folder of its own")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out: {chosen} is a file; name a folder")
-    if not folder.exists():
+    if not folder.exists() or not any(folder.iterdir()):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / ".gitignore").write_text("*\n")
     return folder

@@ -22,6 +22,7 @@ from orchestrator.run.cell_runs import CellRuns
 from orchestrator.run.collector import ResultCollector
 from orchestrator.run.coordinator import Coordinator
 from orchestrator.run.executor import Executor, Submitted
+from orchestrator.run.inputs import record_inputs
 from orchestrator.run.session import RunSession
 
 
@@ -110,6 +111,7 @@ class Run:
 
         runs = CellRuns(self.executor, self._coordinator, collector, admitted.backend.name)
         builds = start_builds(session, admitted.cells, partial(self.executor.build, admitted))
+        record_inputs(session, self.results, admitted)
         wait([built for _, built in builds], self.executor.gather_seconds)
         for group, built in builds:
             self._coordinator.when_done(f"the environment of {group[0].id}", built, partial(runs.built, group))

@@ -55,6 +55,7 @@ class RunSession:
         self.resources = ExitStack()
         #: What lasts until the reports are written.
         self.until_the_end = ExitStack()
+        self._sources: dict[Path, Sources] = {}
 
     def interrupt(self) -> None:
         _log.debug("a signal asks to stop")
@@ -72,16 +73,21 @@ class RunSession:
         """From now on other runs see that this one is alive, and leave its containers and processes be."""
         self.resources.enter_context(hold_run(self.run_id))
 
+    def sources(self, root: Path) -> Sources:
+        """The same for all who ask, so that the results name the very files that cells get."""
+        if root not in self._sources:
+            self._sources[root] = Sources(root, self.out)
+            self.resources.callback(lambda: self._sources.pop(root).close())
+        return self._sources[root]
+
     def context(self, copy: Path | None = None) -> BuildContext:
         """With `copy`, a copy of the project that other machines can see, environments are built from it for them."""
         root = copy or self.project.root
-        sources = Sources(root, self.out)
-        self.resources.callback(sources.close)
         return BuildContext(
             root=root,
             run_id=self.run_id,
             steps=self.steps,
-            sources=sources,
+            sources=self.sources(root),
             stop=self.stop,
             rebuild=self.options.rebuild,
             for_other_machines=copy is not None,

@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
 from orchestrator.results.record import Checkout
-from orchestrator.util.digests import file_digest
+from orchestrator.util.digests import digest, file_digest
 from orchestrator.util.git import ask_git
 
 _MOST_CHANGES = 500
@@ -27,7 +28,20 @@ def describe_checkout(root: Path) -> Checkout:
     digests = {
         name.decode(errors="replace"): change_digest(top / os.fsdecode(name)) for name in changed[:_MOST_CHANGES]
     }
-    return Checkout(commit=commit, dirty=bool(changed), changed=digests)
+    return Checkout(commit=commit, dirty=bool(changed), changed=digests, repository=_marks_of_repository(top))
+
+
+def _marks_of_repository(top: Path) -> list[str]:
+    """Any two clones share one, even shallow ones and those of forks."""
+    remote = os.fsdecode(b"".join(ask_git(top, "config", "--get", "remote.origin.url") or []))
+    marks = [os.fsencode(top.resolve())]
+    if os.path.isabs(remote):
+        marks.append(os.fsencode(Path(remote.removesuffix("/.git")).resolve()))
+    elif remote:
+        marks.append(os.fsencode(re.split("[/:]", remote.rstrip("/"))[-1].removesuffix(".git").lower()))
+    else:
+        marks += [first.strip() for first in ask_git(top, "log", "--max-parents=0", "--format=%H") or []]
+    return [digest(mark) for mark in marks]
 
 
 def change_digest(path: Path) -> str | None:

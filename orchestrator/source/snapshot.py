@@ -58,6 +58,8 @@ class Snapshot:
                 contents.append((os.fsencode(name), stat.S_IFMT(entry.mode), entry.mode & stat.S_IXUSR, content))
         self._spool.flush()
         self.digest = digest(contents)
+        #: The same in every clone: it leaves out `.git` and caches, which `source.include` may bring along.
+        self.content_digest = digest([each for each in contents if _LITTER.isdisjoint(os.fsdecode(each[0]).split("/"))])
 
     def _read(self, root: Path, name: str) -> tuple[Entry, bytes | None]:
         path = os.path.join(root, name)

@@ -27,6 +27,8 @@ Activation = Callable[[Path], dict[str, str | None]]
 
 
 class ProcessRuntime(Runtime):
+    inherits_variables = True
+
     def __init__(self, context: BuildContext, name: str, activation: Activation) -> None:
         self.name = name
         self.activation = activation

@@ -17,7 +17,7 @@ examples:
   hwmatrix report artifacts --out merged     merge every results.json under artifacts/, with logs and reports
   hwmatrix report first rerun --out merged   a rerun's results replace the earlier ones
 
-Exits as 'run' would. A shard or job that never reported, or an unfinished run, is exit 3.
+Exits as 'run' would. A shard or job that never reported, an unfinished run, or a pass on an older source is exit 3.
 """
 
 

@@ -1,0 +1,54 @@
+"""Records what the cells of a run are really given, by which a merge tells its results from other runs'."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+
+from orchestrator.errors import NotBuilt
+from orchestrator.machine_settings import machine_settings
+from orchestrator.plan.cell import Cell, Source
+from orchestrator.results.record import Results
+from orchestrator.run.session import RunSession
+from orchestrator.run.sites import Admitted
+from orchestrator.util.digests import digest
+
+#: The variables by which test runners are told to run fewer tests.
+_NARROWING_VARIABLES = ("PYTEST_ADDOPTS", "GTEST_FILTER", "GTEST_SHARD_INDEX", "GTEST_TOTAL_SHARDS")
+
+
+def record_inputs(session: RunSession, results: Results, admitted: Admitted) -> None:
+    copies = _record_copies(session, results, {cell.settings.source for cell in admitted.cells})
+    by_id = {result.id: result for result in results.cells}
+    for cell in admitted.cells:
+        result = by_id[cell.id]
+        result.source = copies.get(cell.settings.source)
+        words = _narrowing_by_variables(cell, inherits_all=admitted.backend.runtime.inherits_variables)
+        result.narrowed_to = [*result.narrowed_to, *map(session.secrets.mask_text, words)]
+
+
+def _record_copies(session: RunSession, results: Results, settings: set[Source]) -> dict[Source, str]:
+    """The matrix file counts even where cells do not get it."""
+    assert results.source
+    assert results.plan
+    if results.source.commit is None:
+        settings = settings | {Source()}  # With no commit, this is all that two runs are sure to have in common.
+    copies = {}
+    for source in settings:
+        key = digest(results.plan.file.encode(errors="replace"), source.include, source.exclude)
+        with suppress(NotBuilt, OSError):  # The build meets the same error, and reports it.
+            snapshot = session.sources(session.project.root).of(source)
+            copies[source] = digest(key, snapshot.content_digest, session.project.file.read_bytes())
+            results.source.copies = {**results.source.copies, key: copies[source]}
+    return copies
+
+
+def _narrowing_by_variables(cell: Cell, *, inherits_all: bool) -> Iterator[str]:
+    for name in _NARROWING_VARIABLES:
+        value = machine_settings().environ.get(name)
+        if not value or not (inherits_all or name in cell.settings.pass_env):
+            continue
+        if name == "PYTEST_ADDOPTS":
+            with suppress(ValueError):
+                yield from shlex.split(value)
+                continue
+        yield f"{name}={value}"
