@@ -8,7 +8,7 @@ from support.project import Project
 
 from orchestrator.machine_settings import machine_settings
 
-pytest_plugins = ["support.engine", "support.podman", "support.releases"]
+pytest_plugins = ["support.engine", "support.markers", "support.podman", "support.releases", "support.slurm"]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -17,7 +17,7 @@ _INHERITED = ("HWMATRIX_", "GITHUB_", "SLURM_", "CUDA_VISIBLE_DEVICES", "ROCR_VI
 
 
 @pytest.fixture(autouse=True)
-def isolated_machine(monkeypatch, tmp_path_factory):
+def isolated_machine(request, monkeypatch, tmp_path_factory):
     """No test sees the developer's settings, caches or locks."""
     _read_settings_again_after_changes(monkeypatch)
     for name in [name for name in os.environ if name.startswith(_INHERITED)]:
@@ -26,6 +26,8 @@ def isolated_machine(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("HWMATRIX_HOME", str(tmp_path_factory.getbasetemp() / "home"))
     monkeypatch.setenv("HWMATRIX_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    if not request.node.get_closest_marker("engine"):
+        monkeypatch.setenv("DOCKER_HOST", "unix:///this-test-has-no-engine-marker.sock")
     yield
     machine_settings.cache_clear()
 

@@ -1,9 +1,12 @@
+import pytest
 from support.browser import drive
 from support.results import BF16, HOSTILE, hostile, nightly, write_run
 
 from orchestrator.report.files import write_reports
 from orchestrator.results.gather import gather
 from orchestrator.results.record import Rate, Repeats, TestResult
+
+pytestmark = pytest.mark.browser
 
 
 def page_of(run, folder, **options):

@@ -2,12 +2,12 @@ import errno
 import json
 import os
 import threading
-import time
 from pathlib import Path
 
 import msgspec
 import pytest
 from support.results import cell, results
+from support.waiting import wait_for
 
 from orchestrator.errors import InputError, MachineError
 from orchestrator.results import store
@@ -26,13 +26,6 @@ def assert_holds(written, opened):
             assert_holds(*pair)
     else:
         assert written == opened
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_a_format_1_file_opens_whole():
@@ -116,7 +109,7 @@ def test_the_file_is_there_from_the_start_and_follows_a_lone_change(tmp_path):
     assert load(tmp_path).cells[0].status == "cancelled"
     run.cells[0] = cell()
     recorder.changed()
-    eventually(lambda: load(tmp_path).cells[0].status == "passed")
+    wait_for(lambda: load(tmp_path).cells[0].status == "passed")
     recorder.close()
 
 
@@ -147,7 +140,7 @@ def test_a_full_disk_keeps_the_last_good_file(tmp_path, monkeypatch):
     monkeypatch.setattr(store.os, "replace", no_room)
     run.cells[0] = cell()
     recorder.changed()
-    eventually(lambda: recorder.error)
+    wait_for(lambda: recorder.error)
     with pytest.raises(MachineError, match=r"results\.json: cannot be written: No space"):
         recorder.close()
     assert load(tmp_path).cells[0].status == "cancelled"

@@ -8,23 +8,15 @@ import socketserver
 import ssl
 import subprocess
 import threading
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 from orchestrator.backends.docker.engine.endpoint import find_endpoint
 from support import needs
+from support.waiting import wait_for
 
 MAX_SESSIONS = 4
-
-
-def wait_for(condition, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 def engine_socket():

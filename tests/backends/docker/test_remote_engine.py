@@ -12,8 +12,9 @@ from contextlib import closing
 import docker
 import pytest
 from support import needs
-from support.remote import MAX_SESSIONS, engine_socket, make_certificates, sshd, tls_proxy, wait_for
+from support.remote import MAX_SESSIONS, engine_socket, make_certificates, sshd, tls_proxy
 from support.runs import by_suite, write_matrix
+from support.waiting import wait_for
 
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.engine.endpoint import find_endpoint, is_remote
@@ -231,7 +232,7 @@ def test_a_killed_run_leaves_no_ssh_and_the_next_one_clears_its_lease(docker_pro
         wait_for(lambda: containers_of(out) or killed.poll() is not None)
         killed.kill()
     assert containers_of(out)
-    wait_for(lambda: not ssh.clients(), 60)
+    wait_for(lambda: not ssh.clients(), seconds=60)
     assert by_suite(project.run("short"))["short"]["status"] == "passed"
     assert containers_of(out) == []
     posts = docker.from_env().api.volumes(filters={"label": "hwmatrix.post"})

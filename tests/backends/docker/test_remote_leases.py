@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 from support.faulty_engine import faulty_engine
-from support.remote import wait_for
+from support.waiting import wait_for
 
 from orchestrator.backends.docker.engine import connection as engine_module
 from orchestrator.backends.docker.engine.connection import Engine

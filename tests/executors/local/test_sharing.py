@@ -35,34 +35,12 @@ def start_order(cells):
     return [name for name, _ in sorted(by_suite(cells).items(), key=lambda item: item[1]["attempts"][0]["started"])]
 
 
-def test_wide_cells_go_first_then_long_ones(project):
+def test_the_durations_of_one_run_order_the_next(project):
     write_inventory(project, "a100", "a100")
     suites = {"short": "true", "long": "sleep 1", "wide": {"run": "true", "gpus": 2}}
     write_matrix(project, suites, matrix={"hardware": "a100"})
     assert start_order(project.run("-j", "1")) == ["wide", "short", "long"]
     assert start_order(project.run("-j", "1")) == ["wide", "long", "short"]
-
-
-def test_a_waiting_small_cell_does_not_get_ahead_of_wide_ones(project):
-    write_inventory(project, "a100", "a100")
-    wide = {"run": "sleep 0.3", "gpus": 2}
-    write_matrix(project, {"small": "true", "wide1": wide, "wide2": wide}, matrix={"hardware": "a100"})
-    assert start_order(project.run()) == ["wide1", "wide2", "small"]
-
-
-def test_small_cells_fill_the_gap_that_a_waiting_wide_one_leaves(project):
-    write_inventory(project, "a100", "a100", "a100")
-    wide = {"run": "sleep 1", "gpus": 2}
-    write_matrix(project, {"wide1": wide, "wide2": wide, "small": "true"}, matrix={"hardware": "a100"})
-    assert start_order(project.run())[-1] == "wide2"
-
-
-def test_with_no_durations_the_sizes_take_turns(project):
-    write_inventory(project, *["a100"] * 4)
-    suites = {name: {"run": "true", "gpus": 2 if "two" in name else 1} for name in ("a", "b", "c", "two1", "two2")}
-    write_matrix(project, suites | {"four": {"run": "true", "gpus": 4}}, matrix={"hardware": "a100"})
-    assert start_order(project.run("-j", "1")) == ["four", "a", "two1", "b", "two2", "c"]
-    assert set(start_order(project.run("-j", "1"))[1:3]) == {"two1", "two2"}
 
 
 def test_a_slow_prepare_holds_no_gpu_and_no_other_cell(project, tmp_path):

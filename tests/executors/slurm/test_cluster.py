@@ -12,41 +12,14 @@ import pytest
 from support import needs
 from support.registry import forget, running_registry, tiny_image
 from support.runs import by_suite, write_inventory, write_matrix
-from support.slurm import NODES, finish, new_cluster, wait_for
+from support.slurm import NODES, finish
+from support.waiting import wait_for
 
 from orchestrator.backends.docker.engine.connection import Engine
-
-pytestmark = pytest.mark.xdist_group("slurm")
 
 ON_SLURM = ("--on", "slurm")
 #: Each start of a cell leaves a line with its node, and goes on once the file `go` exists.
 HELD = 'echo "$SLURMD_NODENAME" >>"$STATE/$HWMATRIX_CELL"; until [ -e "$STATE/go" ]; do sleep 0.1; done'
-#: With no accounting there is no QOS, so the controller's own hook refuses in its words: one job an array.
-SUBMIT_LIMIT = """
-function slurm_job_submit(job)
-    if job.comment == "limited" and job.array_inx and job.array_inx ~= "0-0" then
-        slurm.log_user("QOSMaxSubmitJobPerUserLimit")
-        return slurm.ESLURM_ACCOUNTING_POLICY
-    end
-    return slurm.SUCCESS
-end
-function slurm_job_modify() return slurm.SUCCESS end
-"""
-
-
-@pytest.fixture(scope="module")
-def shared_cluster():
-    cluster = new_cluster(array_size=16, node_timeout=10, more="JobSubmitPlugins=lua")
-    (cluster.folder / "job_submit.lua").write_text(SUBMIT_LIMIT)
-    with cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(shared_cluster, project):
-    project.env.update(shared_cluster.env)
-    yield shared_cluster
-    shared_cluster.cancel_all()
 
 
 @pytest.fixture
@@ -347,7 +320,7 @@ def test_every_impossible_request_is_named_before_anything_is_submitted(project,
 
 def test_a_folder_that_the_nodes_cannot_see_stops_the_run(project, cluster, tmp_path):
     if subprocess.run([needs.program("unshare"), "--mount", "true"], capture_output=True).returncode:
-        pytest.skip("needs the right to mount a private folder")
+        needs.missing("the right to mount a private folder")
     write_matrix(project, {"unit": "true"}, matrix={"n": [1, 2, 3]})
     private = tmp_path / "private"
     private.mkdir()
