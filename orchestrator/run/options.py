@@ -1,6 +1,6 @@
 """How a run is to go, apart from which cells are in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -17,7 +17,8 @@ class RunOptions:
     out: Path | None = None
     #: The selection as it was typed, for the record.
     words: tuple[str, ...] = ()
-    args: tuple[str, ...] = ()
+    #: Not shown, since the debug log begins before every secret is known.
+    args: tuple[str, ...] = field(default=(), repr=False)
     jobs: int | None = None
     fail_fast: bool = False
     rebuild: bool = False

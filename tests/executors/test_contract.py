@@ -119,7 +119,7 @@ def test_bisect_finds_the_release(project, on, state, tmp_path):
 
 
 def test_prepare_runs_once_and_holds_no_gpu(project, on, state):
-    prepare = 'echo "gpus=$CUDA_VISIBLE_DEVICES job=$SLURM_JOB_ID" | tee -a "$STATE/prepared" >"$HWMATRIX_DATA/made"'
+    prepare = f'echo "gpus=$CUDA_VISIBLE_DEVICES job=$SLURM_JOB_ID" | tee -a {state}/prepared >"$HWMATRIX_DATA/made"'
     suites = {"unit": {"prepare": prepare, "run": 'test -s "$HWMATRIX_DATA/made"'}}
     write_matrix(project, suites, matrix={"hardware": "a100", "n": [1, 2]})
     project.run(*on)
