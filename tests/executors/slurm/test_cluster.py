@@ -299,6 +299,21 @@ def test_a_node_gets_the_image_it_lacks_and_scancel_leaves_no_container(docker_p
     assert not list(project.out.rglob("*.tar"))
 
 
+def test_a_node_gets_the_data_that_was_prepared_before_any_job(docker_project, cluster):
+    project = docker_project
+    prepare = 'echo "made-$(date +%s%N)" | tee "$HWMATRIX_DATA/made"'
+    write_matrix(project, {"unit": {"prepare": prepare, "run": 'cat "$HWMATRIX_DATA/made"'}}, backend="docker")
+    with queue_closed(cluster), closing(Engine()) as engine:
+        project.run(*ON_SLURM, "--detach")
+        volumes = engine.api.volumes(filters={"label": f"hwmatrix.checkout={project.root}"})["Volumes"]
+        assert volumes
+        for volume in volumes:
+            engine.api.remove_volume(volume["Name"])
+    seen = project.log(attach(project, project.out)["cpu-unit"]).strip()
+    assert seen.startswith("made-")
+    assert any(seen in log.read_text() for log in project.out.glob("builds/*"))
+
+
 def test_every_impossible_request_is_named_before_anything_is_submitted(project, cluster):
     suites = {
         "fine": {},
