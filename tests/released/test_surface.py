@@ -44,7 +44,8 @@ def options():
 def of_type(kind, path=""):
     for field in getattr(kind, "fields", ()):
         yield f"{path}.{field.encode_name}"
-        yield from of_type(field.type, f"{path}.{field.encode_name}")
+        if field.encode_name != "merged_from":  # Its entries are cells again.
+            yield from of_type(field.type, f"{path}.{field.encode_name}")
     yield from (f"{path}={value}" for value in getattr(kind, "values", ()))
     for inner in getattr(kind, "types", ()):
         yield from of_type(inner, path)
