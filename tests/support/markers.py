@@ -4,7 +4,7 @@ import pytest
 
 _BY_FIXTURE = {"base_image": "engine", "shared_cluster": "slurm"}
 #: For fixtures that are looked up by a parameter's name.
-_BY_PARAMETER = {"docker": "engine", "podman": "engine", "slurm": "slurm"}
+_BY_PARAMETER = {"docker": "engine", "podman": "engine", "slurm": "slurm", "venv": "slow", "host": "slow"}
 #: These start programs.
 _SLOW_FIXTURES = {"project", "agent", "open_folder", "start"}
 _SLOW_MARKERS = {"engine", "slurm", "browser", "frameworks"}
