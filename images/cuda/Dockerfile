@@ -27,7 +27,7 @@ RUN CONDA_OVERRIDE_CUDA=12.4 micromamba create --yes --channel conda-forge --pre
 FROM python:${PYTHON}-slim-bookworm
 # The same packages as in python/Dockerfile.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends g++ gcc git libatomic1 libgomp1 libquadmath0 \
+    && apt-get install -y --no-install-recommends ccache g++ gcc git libatomic1 libgomp1 libquadmath0 \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=libraries /opt/cuda /opt/cuda
 # Only NVIDIA's libraries: the folder's C++ runtime and zlib must not shadow the system's.

@@ -4,7 +4,7 @@ ARG PYTHON=3.11
 FROM python:${PYTHON}-slim-bookworm
 
 # Wheels link these libraries and do not bring them. Triton, torch.compile and extensions compile as tests run.
-# Builds and `pip` lines call git.
+# Builds and `pip` lines call git, and `install` compiles through ccache.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends g++ gcc git libatomic1 libgomp1 libquadmath0 \
+    && apt-get install -y --no-install-recommends ccache g++ gcc git libatomic1 libgomp1 libquadmath0 \
     && rm -rf /var/lib/apt/lists/*

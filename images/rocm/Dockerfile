@@ -5,7 +5,7 @@ ARG PYTHON=3.11
 
 # The same packages as in python/Dockerfile.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends g++ gcc git libatomic1 libgomp1 libquadmath0 \
+    && apt-get install -y --no-install-recommends ccache g++ gcc git libatomic1 libgomp1 libquadmath0 \
     && rm -rf /var/lib/apt/lists/*
 
 # Ubuntu has one Python, and a row may ask for any.

@@ -33,6 +33,10 @@ class CellProcess:
         # Buffered output is lost in a crash, and otherwise lands after the traceback that should end the log.
         self.env.setdefault("PYTHONUNBUFFERED", "1")
         environment.apply_changes(self.env, self.job.get("env", {}))
+        if self.job.get("ccache"):
+            from .compiler_cache import use_ccache
+
+            use_ccache(self.env)
         with open(os.path.join(self.records, protocol.PYTEST_JOB), "w") as file:
             file.write(json.dumps({"source": os.getcwd(), "rules": self.job.get("rules", [])}))
 

@@ -50,6 +50,8 @@ class Instructions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     artifacts: tuple[str, ...] = ()
     #: The first that matches a test applies.
     rules: tuple[TestRule, ...] = ()
+    #: Whether compilers go through ccache, if it is there.
+    ccache: bool = False
     #: Whether the agent may put its .pth file into the interpreter, which only a container allows.
     own_interpreter: bool = False
 
@@ -85,7 +87,7 @@ class Job(Struct, frozen=True, kw_only=True):
     in_place: bool = False
 
 
-def job_of(commands: BuildCommands) -> Job:
+def job_of(commands: BuildCommands, *, ccache: bool = False) -> Job:
     """`install` or `prepare`, which has no environment of its own yet."""
     return Job(
         cell="",
@@ -94,6 +96,7 @@ def job_of(commands: BuildCommands) -> Job:
         env=dict(commands.env),
         secrets=commands.secrets,
         mounts=commands.mounts,
+        instructions=Instructions(ccache=ccache),
     )
 
 

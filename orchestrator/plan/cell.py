@@ -136,6 +136,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     apt: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
     install: tuple[str, ...] = ()
+    #: None is the whole source.
+    install_from: tuple[str, ...] | None = None
     install_env: dict[str, EnvChange] = {}
     prepare: tuple[str, ...] = ()
     source: Source = Source()

@@ -37,6 +37,8 @@ class EnvironmentSpec:
     pip: tuple[str, ...]
     source: Source
     install: BuildCommands | None
+    #: The files that `install` depends on. None if it depends on all, or if there is no `install`.
+    install_from: tuple[str, ...] | None
     prepare: BuildCommands | None
     pins: Pins
 
@@ -59,6 +61,7 @@ def environment_spec(cell: Cell, *, with_data: bool = True) -> EnvironmentSpec:
         pip=settings.pip,
         source=settings.source,
         install=_build_commands(cell, settings.install, settings.install_env, more_facts=()),
+        install_from=settings.install_from if settings.install else None,
         prepare=_build_commands(cell, prepare, settings.env, more_facts=("suite",)),
         pins=cell.pins,
         secrets=settings.pass_env,

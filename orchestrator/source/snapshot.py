@@ -39,6 +39,8 @@ class Entry(NamedTuple):
     offset: int = 0
     size: int = 0
     link: str = ""
+    #: In hexadecimal: a file's SHA-256, or where a link leads.
+    content: str = ""
 
 
 class Snapshot:
@@ -54,7 +56,7 @@ class Snapshot:
             except (FileNotFoundError, NotADirectoryError):
                 continue  # Tracked, but deleted.
             if content is not None:
-                self.entries.append(entry)
+                self.entries.append(entry._replace(content=content.hex()))
                 contents.append((os.fsencode(name), stat.S_IFMT(entry.mode), entry.mode & stat.S_IXUSR, content))
         self._spool.flush()
         self.digest = digest(contents)
@@ -84,7 +86,10 @@ class Snapshot:
 
     def copy_to(self, folder: Path) -> None:
         folder.mkdir(parents=True)
-        for entry in self.entries:
+        self.write(self.entries, folder)
+
+    def write(self, entries: Iterable[Entry], folder: Path) -> None:
+        for entry in entries:
             target = folder / entry.path
             target.parent.mkdir(parents=True, exist_ok=True)
             if entry.link:

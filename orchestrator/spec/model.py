@@ -107,6 +107,9 @@ class Layer(Located, frozen=True, kw_only=True):
     apt: Annotated[Texts, doc("System packages on top of the base. They add up.")] = ()
     pip: Annotated[Texts, doc("Lines of a requirements file, `-r`, `-c` and `-f` too. They add up.")] = ()
     install: Annotated[Texts | None, doc("Commands that build the project, once per image, with no GPU.")] = None
+    install_from: Annotated[
+        Texts | None, doc("Globs, `!` to exclude. `install` runs again only when these files change.")
+    ] = None
     install_env: Annotated[Variables, doc("Variables for `install`, written as in `env`. Merged by name.")] = {}
     prepare: Annotated[
         Texts | None, doc("Commands that fill `$HWMATRIX_DATA`, once per suite and image, with no GPU.")

@@ -7,7 +7,7 @@ import shutil
 import stat
 import tarfile
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from pathlib import Path, PurePosixPath
@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from orchestrator.errors import BackendError
 from orchestrator.packages.indexes.settings import Files
-from orchestrator.source.snapshot import Snapshot
+from orchestrator.source.snapshot import Entry, Snapshot
 
 Owner = tuple[int, int]
 Member = tuple[tarfile.TarInfo, Iterable[bytes]]
@@ -28,6 +28,10 @@ def folder(name: str, mode: int = 0o755, owner: Owner = ROOT) -> Member:
     return member, ()
 
 
+def plain_file(name: str, content: bytes, owner: Owner = ROOT) -> Member:
+    return _info(name, 0o644, owner, len(content)), (content,)
+
+
 def file_members(files: Files, owner: Owner = ROOT) -> Iterator[Member]:
     for name in _parents(files):
         yield folder(name, owner=owner)
@@ -38,21 +42,32 @@ def file_members(files: Files, owner: Owner = ROOT) -> Iterator[Member]:
             with file.open("rb") as opened:
                 yield member, iter(lambda: opened.read(1 << 20), b"")
         else:
-            yield _info(name, 0o644, owner, len(file)), (file,)
+            yield plain_file(name, file, owner)
 
 
-def snapshot_members(snapshot: Snapshot, top: str, owner: Owner = ROOT, mode: int = 0) -> Iterator[Member]:
+def snapshot_members(
+    snapshot: Snapshot, top: str, owner: Owner = ROOT, mode: int = 0, only: Sequence[Entry] | None = None
+) -> Iterator[Member]:
     """`mode` holds permissions to add."""
+    entries = snapshot.entries if only is None else only
     yield folder(top, owner=owner)
-    for name in _parents(entry.path for entry in snapshot.entries):
+    for name in _parents(entry.path for entry in entries):
         yield folder(f"{top}/{name}", owner=owner)
-    for entry in snapshot.entries:
+    for entry in entries:
         member = _info(f"{top}/{entry.path}", stat.S_IMODE(entry.mode) | mode, owner, entry.size, entry.mtime)
         if entry.link:
             member.type, member.linkname = tarfile.SYMTYPE, entry.link
         elif stat.S_ISDIR(entry.mode):
             member.type = tarfile.DIRTYPE
         yield member, snapshot.chunks(entry)
+
+
+def whiteouts(names: Sequence[str], top: str, owner: Owner) -> Iterator[Member]:
+    """In a layer, these remove files and folders of the layers below."""
+    for name in _parents(names):
+        yield folder(f"{top}/{name}", owner=owner)
+    for path in (PurePosixPath(top, name) for name in names):
+        yield _info(str(path.with_name(f".wh.{path.name}")), 0o644, owner), ()
 
 
 @contextmanager

@@ -28,6 +28,8 @@ CHECKOUT = "hwmatrix.checkout"
 FAMILY = "hwmatrix.family"
 INVENTORY = "hwmatrix.inventory"
 NOTICES = "hwmatrix.notices"
+#: Under `install_from`: names the record of `install`.
+INSTALL_RECORD = "hwmatrix.install-record"
 #: On a volume of prepared data: the image that it belongs to.
 IMAGE = "hwmatrix.image"
 #: What a layer really stands on. The origin is empty for a recipe's base, of which any edition serves.
@@ -36,6 +38,8 @@ ANCESTRY = BASE, BASE_ID, ORIGIN = "hwmatrix.base", "hwmatrix.base-id", "hwmatri
 STAND_IN = "bootstrap"
 #: The topic under which the images that came from a registry are remembered.
 PULLED = "pulled"
+#: The topic under which copies of the records of `install` are kept.
+INSTALLS = "installs"
 
 
 def image_name(kind: str, *inputs: object) -> str:

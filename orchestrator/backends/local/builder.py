@@ -3,7 +3,7 @@
 import uuid
 from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,17 +13,18 @@ from msgspec.structs import replace
 from orchestrator.backends.api import Builder
 from orchestrator.backends.command_line import secret_values
 from orchestrator.backends.job import Environment, Job, job_of
-from orchestrator.backends.local import prune, trees
+from orchestrator.backends.local import edits, prune, trees
 from orchestrator.backends.local.runtime import ProcessRuntime, file_errors_as_the_hosts, with_changes
 from orchestrator.backends.local.trees import RECEIPT, Built
 from orchestrator.build_context import BuildContext, Log
-from orchestrator.errors import BackendError
+from orchestrator.errors import BackendError, NotBuilt
 from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.indexes.settings import context_folder
 from orchestrator.packages.installed import Installed
 from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import FrameworkBuild, Pins
 from orchestrator.plan.environment import EnvironmentSpec
+from orchestrator.source.install_record import named_digest
 from orchestrator.source.snapshot import original
 from orchestrator.util import build_locks, paths
 from orchestrator.util.digests import digest
@@ -64,9 +65,14 @@ class TreeBuilder(Builder):
         top, data = self._above(spec, below)
         family = self._family(spec)
         if spec.install:
-            install = partial(self._install, spec, job_of(spec.install), below, top)
+            install = partial(self._install, spec, job_of(spec.install, ccache=True), below, top)
             label = f"install layer for {spec.cell}"
             built = self._ensure(spec, top, label, packages.id, install, digest(family, spec.install.digest))
+        if spec.install_from is not None:
+            try:
+                self._take_up_edits(spec, top)
+            except OSError as error:
+                raise NotBuilt(str(error), "host") from error
         environment = Environment(
             name=str(top),
             id=digest(built.id, source.digest),
@@ -104,14 +110,43 @@ class TreeBuilder(Builder):
     def _inventory(self, tree: Path) -> Installed:
         return Installed.here(with_changes(dict(machine_settings().environ), self._runtime.activation(tree)))
 
+    def _places_of_packages(self) -> list[str]:
+        """Where `install` may put files outside its tree."""
+        return []
+
+    def _take_up_edits(self, spec: EnvironmentSpec, tree: Path) -> None:
+        """Each attempt lays the current source on its own copy, so only the notices are left."""
+        for notice in edits.record_in(tree).notices(self._sources.of(spec.source), spec.install_from or ()):
+            self._context.steps.notice(notice)
+
+    def _lineage(self, below: Path) -> str:
+        """What the trees of `install` that can stand in for one another have in common."""
+        return below.name
+
+    def _named(self, spec: EnvironmentSpec, below: Path) -> str:
+        if spec.install is None or spec.install_from is None:
+            return ""
+        named = named_digest(self._sources.of(spec.source), spec.install_from)
+        return digest(self._lineage(below), named, spec.source, spec.install.digest)
+
     def _above(self, spec: EnvironmentSpec, top: Path) -> tuple[Path, Path | None]:
         """The trees of `install` and of `prepare`."""
         source = self._sources.of(spec.source).digest
         if spec.install:
-            top = trees.tree("install", top.name, source, spec.install.digest)
+            named = self._named(spec, top)
+            earlier = edits.earlier_install(named, self._sources.of(spec.source)) if named else None
+            top = earlier or trees.tree("install", top.name, source, spec.install.digest, *filter(None, [named]))
         if not spec.prepare:
             return top, None
         return top, trees.tree("data", top.name, source, spec.prepare.digest)
+
+    def _still_serves(self, spec: EnvironmentSpec, tree: Path, built: Built, parent: str) -> bool:
+        if built.named and not edits.still_serves(tree, self._sources.of(spec.source)):
+            return False
+        return self._stands_on(built, parent)
+
+    def _stands_on(self, built: Built, parent: str) -> bool:
+        return built.parent == parent
 
     def _ensure(
         self, spec: EnvironmentSpec, tree: Path, label: str, parent: str, make: Callable[[Log], Built], family: str = ""
@@ -120,7 +155,7 @@ class TreeBuilder(Builder):
 
         def current() -> Built | None:
             built = None if self._context.rebuild else trees.receipt(tree)
-            return built if built and built.parent == parent else None
+            return built if built and self._still_serves(spec, tree, built, parent) else None
 
         def build(log: Log) -> Built:
             with file_errors_as_the_hosts(), build_locks.building(str(tree), self._context.stop):
@@ -146,14 +181,19 @@ class TreeBuilder(Builder):
     def _install(self, spec: EnvironmentSpec, job: Job, below: Path, tree: Path, log: Log) -> Built:
         if (below / "venv").exists():
             trees.mirror(below, tree, "venv")
-        self._sources.of(spec.source).copy_to(tree / "source")
+        source = self._sources.of(spec.source)
+        source.copy_to(tree / "source")
         cache = trees.install_caches() / digest(str(original(self._context.root)))
         self._uses.add(str(cache))
         cache.mkdir(parents=True, exist_ok=True)
-        self._chore("install", job, tree, {"HWMATRIX_CACHE": str(cache)}, log, spec.builds)
+        # Every tree has another path, which must not count for ccache.
+        env = {"HWMATRIX_CACHE": str(cache), "CCACHE_BASEDIR": str(tree), "CCACHE_NOHASHDIR": "1"}
+        named = self._named(spec, below)
+        with edits.recording(tree, source, self._places_of_packages()) if named else nullcontext():
+            self._chore("install", job, tree, env, log, spec.builds)
         trees.remove(tree / "out")
         self._enforce_pins(spec, tree, log)
-        return Built(id="", inventory=self._inventory(tree))
+        return Built(id="", inventory=self._inventory(tree), named=named)
 
     def _prepare(self, job: Job, tree: Path, log: Log) -> Built:
         (tree / "data").mkdir()

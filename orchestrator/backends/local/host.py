@@ -7,7 +7,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.backends.api import Builder, Runtime
-from orchestrator.backends.local import trees
+from orchestrator.backends.local import edits, trees
 from orchestrator.backends.local.builder import TreeBuilder
 from orchestrator.backends.local.runtime import ProcessRuntime
 from orchestrator.backends.local.trees import Built
@@ -17,6 +17,8 @@ from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.installed import Installed
 from orchestrator.packages.requirements import Requirements
 from orchestrator.plan.environment import EnvironmentSpec
+from orchestrator.source.snapshot import original
+from orchestrator.util import build_locks
 from orchestrator.util.digests import digest
 
 
@@ -68,6 +70,23 @@ class HostBuilder(TreeBuilder):
 
     def _packages_for(self, spec: EnvironmentSpec, tree: Path) -> Built:
         return Built(id=digest(self._found), inventory=self._found)
+
+    def _places_of_packages(self) -> list[str]:
+        user = Path(machine_settings().environ.get("PYTHONUSERBASE") or Path.home() / ".local")
+        return [*filter(None, [self._found.prefix]), str(user / "lib"), str(user / "bin")]
+
+    def _lineage(self, below: Path) -> str:
+        """Not the host's packages, which `install` changes."""
+        return digest(self._found.python, self._found.prefix, str(original(self._context.root)))
+
+    def _stands_on(self, built: Built, parent: str) -> bool:
+        return built.inventory == self._found if built.named else super()._stands_on(built, parent)
+
+    def _take_up_edits(self, spec: EnvironmentSpec, tree: Path) -> None:
+        """An editable install in the host's Python leads to the tree itself, and not to an attempt's copy."""
+        super()._take_up_edits(spec, tree)
+        with build_locks.building(str(tree), self._context.stop):
+            edits.lay_in_place(tree, self._sources.of(spec.source))
 
     def _enforce_pins(self, spec: EnvironmentSpec, tree: Path, log: Log) -> None:
         """The host's packages are not hwmatrix's to change."""

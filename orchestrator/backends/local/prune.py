@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator.backends.local import trees
-from orchestrator.backends.local.trees import RECEIPT, Built
+from orchestrator.backends.local.trees import Built
 from orchestrator.errors import MachineError
 from orchestrator.util import build_locks
 from orchestrator.util.digests import digest
@@ -23,9 +23,9 @@ def prune(root: Path | None) -> list[str]:
 
 def drop_superseded(chosen: Callable[[Built], bool], *, newest: int) -> list[str]:
     by_family = defaultdict(list)
-    for path in sorted(trees.folder_of_all().glob(f"*/{RECEIPT}"), key=lambda path: -path.stat().st_mtime_ns):
-        if (built := trees.receipt(path.parent)) and built.family and chosen(built):
-            by_family[built.family].append(path.parent)
+    for tree, built in trees.newest_first():
+        if built.family and chosen(built):
+            by_family[built.family].append(tree)
     return _remove([tree for family in by_family.values() for tree in family[newest:]])
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestrator.backends.api import Host, Runtime
 from orchestrator.backends.command_line import Places, launch, one_line, time_limit
 from orchestrator.backends.job import Environment, Job, JobExit
-from orchestrator.backends.local import trees
+from orchestrator.backends.local import edits, trees
 from orchestrator.backends.local.process import end_runs, run_process
 from orchestrator.backends.terminal import on_own_terminal
 from orchestrator.build_context import BuildContext, Log
@@ -86,6 +86,7 @@ class ProcessRuntime(Runtime):
                 trees.mirror(top, folder, "venv")
             if (top / "source").exists():
                 trees.mirror(top, folder, "source")
+                edits.lay_on_copy(top, self._context.sources.with_digest(environment.source), folder)
             else:
                 self._context.sources.with_digest(environment.source).copy_to(folder / "source")
             yield folder

@@ -29,6 +29,8 @@ class Built(msgspec.Struct, frozen=True, kw_only=True):
     #: Shared by the trees that succeed one another as the source is edited.
     family: str = ""
     checkout: str = ""
+    #: Under `install_from`: shared by the trees that were built from the same named files.
+    named: str = ""
     inventory: Installed = Installed()
     notices: tuple[str, ...] = ()
 
@@ -50,6 +52,17 @@ def receipt(folder: Path) -> Built | None:
         return msgspec.json.decode((folder / RECEIPT).read_bytes(), type=Built)
     except (OSError, msgspec.DecodeError):
         return None
+
+
+def newest_first() -> Iterator[tuple[Path, Built]]:
+    """The finished trees, with their receipts."""
+    made = {}
+    for path in folder_of_all().glob(f"*/{RECEIPT}"):
+        with suppress(FileNotFoundError):
+            made[path.parent] = path.stat().st_mtime_ns
+    for folder in sorted(made, key=made.__getitem__, reverse=True):
+        if built := receipt(folder):
+            yield folder, built
 
 
 def discard(folder: Path) -> None:

@@ -128,6 +128,8 @@ class _Converter:
                 return self.each(values.not_blank, last)
             case "artifacts" | "runner":
                 return self.words(last)
+            case "install_from":
+                return self.each(values.project_glob, last)
             case "apt":
                 names = " ".join(chain.from_iterable(layers)).split()
                 return tuple(dict.fromkeys(names))

@@ -63,6 +63,12 @@ def project_path(text: str) -> str:
     return str(text)
 
 
+def project_glob(text: str) -> str:
+    """A path or a glob, with `!` before one that excludes."""
+    project_path(text.removeprefix("!"))
+    return str(text)
+
+
 def mount(text: str) -> Mount:
     match = _MOUNT.fullmatch(text)
     if match is None:

@@ -18,15 +18,17 @@ from orchestrator.util import build_locks
 #: What the official Python image has, headers included.
 _PYTHON = ("python3", "python3-pip", "python3-venv", "python-is-python3", "libpython3-dev", "ca-certificates")
 #: What each built-in Dockerfile adds.
-SYSTEM_PACKAGES = ("g++", "gcc", "git", "libatomic1", "libgomp1", "libquadmath0")
+SYSTEM_PACKAGES = ("ccache", "g++", "gcc", "git", "libatomic1", "libgomp1", "libquadmath0")
 _PACKAGES = (*_PYTHON, *SYSTEM_PACKAGES)
+#: Only saves time, so an image that lacks it is not replaced for that.
+_OPTIONAL = {"ccache"}
 #: The label that lists what the image was made with.
 _MADE_WITH = "hwmatrix.bootstrap-packages"
 
 
 def is_outdated(image: Image) -> bool:
     """Whether a bootstrap image, or a layer on one, lacks a package. One from a later hwmatrix may have more."""
-    return not set(_PACKAGES) <= set(image.labels.get(_MADE_WITH, "").split(","))
+    return not set(_PACKAGES) - _OPTIONAL <= set(image.labels.get(_MADE_WITH, "").split(","))
 
 
 def what_it_lacks(image: Image, builds: Sequence[FrameworkBuild]) -> Iterator[str]:

@@ -13,12 +13,14 @@ from orchestrator.backends.docker.building.bases import DEFAULT_PYTHON, Bases, C
 from orchestrator.backends.docker.building.data import PreparedData, volume_name
 from orchestrator.backends.docker.building.layer_maker import LayerMaker
 from orchestrator.backends.docker.building.recorded import find_recorded, has_recorded_versions
+from orchestrator.backends.docker.building.source_layers import SourceLayers
 from orchestrator.backends.docker.building.stacks import Layer, Stack, Stacks
+from orchestrator.backends.docker.building.workshop import Workshop
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.registry import saved_images
 from orchestrator.backends.docker.registry.layers import registry_address
 from orchestrator.backends.docker.runtime.containers import Containers
-from orchestrator.backends.job import Environment, job_of
+from orchestrator.backends.job import Environment
 from orchestrator.build_context import BuildContext
 from orchestrator.errors import BackendError, BackendUnavailable, NotBuilt
 from orchestrator.packages.installed import Installed
@@ -26,7 +28,6 @@ from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import Pins
 from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.util import build_locks
-from orchestrator.util.digests import digest
 
 
 class DockerBuilder(Builder):
@@ -36,12 +37,13 @@ class DockerBuilder(Builder):
         self._context = context
         self._engine = engine
         self._packages = Packages(context)
-        self._sources = context.sources
+        workshop = Workshop(engine, containers, context, self._packages)
         self._bases = Bases(engine, context, self._packages)
-        self._maker = LayerMaker(engine, containers, context, self._packages)
+        self._maker = LayerMaker(workshop, self._packages)
+        self._source_layers = SourceLayers(context, workshop, self._maker, self._packages)
         self._uses = build_locks.Uses()
         self._stacks = Stacks(engine, context, self._bases, self._uses)
-        self._data = PreparedData(engine, context, self._maker)
+        self._data = PreparedData(engine, context, workshop)
 
     def open(self, specs: Sequence[EnvironmentSpec]) -> None:
         try:
@@ -61,10 +63,10 @@ class DockerBuilder(Builder):
             layers = self._plan(spec, chosen, dry=False, on=recorded.top.name if recorded else None)
             stack = self._stacks.get(chosen, layers, retry, on=recorded)
             image = stack.top
+            notices = [*image.notices, *self._source_layers.notices(spec, image)]
             data = self._data.get(spec, image)
         except BackendError as error:
             raise NotBuilt(str(error), error.cause or "engine") from error
-        notices = list(image.notices)
         if stack.ancestry[layout.ORIGIN] == layout.STAND_IN:
             notices += bootstrap.what_it_lacks(image, spec.builds)
         for notice in notices:
@@ -140,7 +142,6 @@ class DockerBuilder(Builder):
 
     def _plan(self, spec: EnvironmentSpec, base: ChosenBase, *, dry: bool, on: str | None = None) -> list[Layer]:
         """Names come from declared inputs alone, so this needs no engine. `on` stands for the layers of packages."""
-        source, agent = self._sources.of(spec.source), self._sources.agent()
         python = spec.python or base.python
         tools = ("pytest",) if base.equipped else ()
         layers, below = [], on or base.name
@@ -149,21 +150,4 @@ class DockerBuilder(Builder):
             below = layout.image_name(packages.kind, below, packages.digest)
             make = functools.partial(self._maker.packages, spec, packages)
             layers.append(Layer(packages.kind, below, f"layer with {packages.label}", make))
-        path = layout.source_path(spec.source)
-        family = digest(below, spec.source)
-        below = layout.image_name("source", below, source.digest, agent.digest, path)
-        layers.append(
-            Layer("source", below, "source layer", functools.partial(self._maker.source, source, agent, path), family)
-        )
-        if spec.install:
-            name = layout.image_name("install", below, spec.install.digest)
-            make = functools.partial(self._maker.install, spec, job_of(spec.install), path)
-            label = f"install layer for {spec.cell}"
-            layers.append(Layer("install", name, label, make, digest(family, spec.install.digest)))
-            for pins in self._packages.pin_layers(spec):
-                name = layout.image_name("install", name, pins.digest)
-                make = functools.partial(self._maker.packages, spec, pins)
-                layers.append(
-                    Layer("install", name, f"install layer with {pins.label}", make, digest(layers[-1].family))
-                )
-        return layers
+        return layers + self._source_layers.plan(spec, below)

@@ -1,14 +1,18 @@
 """What `prepare` makes, in a volume: made once on an engine, and carried to others as an archive."""
 
 import functools
+import shutil
 from pathlib import Path
 
+from docker.types import Mount
+
 from orchestrator.backends.docker import layout
-from orchestrator.backends.docker.building.layer_maker import LayerMaker
+from orchestrator.backends.docker.building.workshop import Workshop
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.images import Image, made_image
 from orchestrator.backends.job import Environment, job_of
 from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import BackendError
 from orchestrator.plan.environment import BuildCommands, EnvironmentSpec
 from orchestrator.util import build_locks
 from orchestrator.util.digests import digest
@@ -22,10 +26,10 @@ def volume_name(spec: EnvironmentSpec, image: str) -> str | None:
 class PreparedData:
     """A volume's labels are fixed when it is made, so a second, empty one says that the first is complete."""
 
-    def __init__(self, engine: Engine, context: BuildContext, maker: LayerMaker) -> None:
+    def __init__(self, engine: Engine, context: BuildContext, workshop: Workshop) -> None:
         self._engine = engine
         self._context = context
-        self._maker = maker
+        self._workshop = workshop
         self._made: Memo[None] = Memo()
         self._exports: Path | None = None
 
@@ -43,7 +47,12 @@ class PreparedData:
 
         def save(log: Log) -> None:
             folder.mkdir(exist_ok=True)
-            self._maker.save_data(made_image(self._engine, environment.id), volume, folder / f"{volume}.tar")
+            image = made_image(self._engine, environment.id)
+            with self._workshop.unstarted(image, self._mount(image, volume)) as box, box.get(layout.DATA) as archive:
+                if archive is None:
+                    raise BackendError(f"the volume {volume} is gone", cause="engine")
+                with (folder / f"{volume}.tar").open("wb") as saved:
+                    shutil.copyfileobj(archive, saved)
 
         self._context.steps.once(f"save-{volume}", f"the archive of the data for {spec.suite}", spec.retry, save)
 
@@ -59,13 +68,27 @@ class PreparedData:
                 self._remove(volume)
                 archive = self._exports and self._exports / f"{volume}.tar"
                 if archive and archive.exists():
-                    self._maker.load_data(image, volume, archive)
+                    self._load(image, volume, archive)
                 else:
-                    self._maker.prepare(job_of(commands), layout.source_path(spec.source), image, volume, log)
+                    self._prepare(spec, commands, image, volume, log)
                 self._mark_complete(volume, image)
 
         if not self._is_complete(volume, image):
             self._context.steps.once(volume, f"data for {spec.suite}", spec.retry, fill)
+
+    def _prepare(self, spec: EnvironmentSpec, commands: BuildCommands, image: Image, volume: str, log: Log) -> None:
+        source, mount = layout.source_path(spec.source), self._mount(image, volume)
+        script = self._workshop.script_of("prepare", job_of(commands), source, mount, {"HWMATRIX_DATA": layout.DATA})
+        with self._workshop.run(script, image, log):
+            pass
+
+    def _load(self, image: Image, volume: str, file: Path) -> None:
+        with self._workshop.unstarted(image, self._mount(image, volume)) as container, file.open("rb") as archive:
+            container.put(layout.TOP, archive)
+
+    def _mount(self, image: Image, volume: str) -> Mount:
+        checkout = layout.checkout(self._context.root)
+        return self._workshop.volume(layout.DATA, volume, "data", checkout, {layout.IMAGE: image.name})
 
     def _is_complete(self, volume: str, image: Image) -> bool:
         if self._context.rebuild:

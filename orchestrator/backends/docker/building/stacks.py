@@ -26,6 +26,11 @@ class Layer:
     #: Given the parent, the name, the labels and a log.
     make: Callable[[Image, str, dict[str, str], Log], None]
     family: str = ""
+    #: Whether an image of that name still serves, for a layer whose name cannot hold all that it depends on.
+    serves: Callable[[Image], bool] | None = None
+
+    def accepts(self, image: Image) -> bool:
+        return self.serves is None or self.serves(image)
 
     @property
     def holds_source(self) -> bool:
@@ -97,7 +102,12 @@ class Stacks:
         pushed = dict.fromkeys(names, False)
         if self._context.rebuild or not registry.has_all(names, self._bases.origin(base), retry):
             images = self.get(base, layers, retry).images
-            pushed = {image.name: registry.push(image, retry) for image in images if image.name in names}
+            may_differ = {layer.name for layer in layers if layer.serves}
+            pushed = {
+                image.name: registry.push(image, retry, replacing=image.name in may_differ)
+                for image in images
+                if image.name in names
+            }
         return {registry.reference(name): was_pushed for name, was_pushed in pushed.items()}
 
     def _start(self, base: ChosenBase, layers: Sequence[Layer], retry: Retry) -> Stack:
@@ -115,11 +125,12 @@ class Stacks:
         bottom = self._bases.here(base)
         stack = self._on(base, bottom) if bottom else None
         for below, layer in enumerate(layers):
-            if not (image := find_image(self._engine, layer.name)):
+            image = find_image(self._engine, layer.name)
+            if image is None or not layer.accepts(image):
                 continue
             if stack and stack.height == below and image.labels.get(layout.PARENT) == stack.top.id:
                 stack = stack.plus(image)
-            elif pulled_for(image.id) and not self._objection(base, image):
+            elif pulled_for(image.id) and not self._objection(base, layer, image):
                 stack = Stack.pulled(image, below + 1)
         return stack
 
@@ -136,13 +147,16 @@ class Stacks:
                 if held[layer.name] == layout.STAND_IN:
                     with suppress(NotBuilt):
                         self._bases.get(base, retry)  # It serves only where the real base cannot be had.
-                if image := self._registry.pull(layer.name, retry, functools.partial(self._objection, base)):
+                objection = functools.partial(self._objection, base, layer)
+                if image := self._registry.pull(layer.name, retry, objection):
                     self.grown_families |= {image.labels.get(layout.FAMILY, "")} - {""}
                     return Stack.pulled(image, layers.index(layer) + 1)
         return None
 
-    def _objection(self, base: ChosenBase, pulled: Image) -> str | None:
+    def _objection(self, base: ChosenBase, layer: Layer, pulled: Image) -> str | None:
         """A name holds the base's name, not its content, so only the labels tell what an image stands on."""
+        if not layer.accepts(pulled):
+            return "holds copies of source files that have changed"
         origin = pulled.labels.get(layout.ORIGIN)
         if origin == layout.STAND_IN:
             serves = base.from_recipe and not find_image(self._engine, base.name)
@@ -163,7 +177,8 @@ class Stacks:
 
         def current() -> Image | None:
             image = None if self._context.rebuild else find_image(self._engine, layer.name)
-            return image if image and image.labels.get(layout.PARENT) == parent.id else None
+            is_on_parent = image is not None and image.labels.get(layout.PARENT) == parent.id
+            return image if image and is_on_parent and layer.accepts(image) else None
 
         def build(log: Log) -> Image:
             with build_locks.building(layer.name, self._context.stop):

@@ -109,12 +109,12 @@ class Registry:
             f"has-{digest(names, origin)}", f"list of the images in {self.address}", retry, ask, quick=True
         )
 
-    def push(self, image: Image, retry: Retry) -> bool:
+    def push(self, image: Image, retry: Retry, *, replacing: bool = False) -> bool:
         """Pushes one layer; False if it was there. A second tag tells its origin, so that later pushes need no pull."""
         origin = image.labels.get(layout.ORIGIN, "")
 
         def push(log: Log) -> bool:
-            if self._is_there(image.name, origin):
+            if not replacing and self._is_there(image.name, origin):
                 return False
             with build_locks.building(self.reference(image.name), self._context.stop):
                 for reference in dict.fromkeys((self.reference(image.name, origin), self.reference(image.name))):
