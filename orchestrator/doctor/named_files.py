@@ -1,11 +1,14 @@
-"""Finds, without building anything, the files that `image` and `pip` name and a build would miss."""
+"""Finds, without building anything, the files that `image`, `pip` and `dependencies` name and a build would miss."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator
 
 from orchestrator.errors import NotBuilt, Problem
 from orchestrator.packages.requirements import Requirements
+from orchestrator.packages.wanted import read_wanted
 from orchestrator.plan.cell import Settings
+from orchestrator.plan.environment import environment_spec
 from orchestrator.plan.planner import Planner
 from orchestrator.plan.settings import templates
 from orchestrator.project import Project
@@ -28,6 +31,22 @@ def missing_files(project: Project) -> Iterator[Problem]:
             yield Problem(str(failure), line.place)
         except (OSError, ValueError) as error:
             yield Problem(f"pip: cannot read '{line}': {error}", line.place)
+    yield from _dependency_mistakes(project)
+
+
+def _dependency_mistakes(project: Project) -> Iterator[Problem]:
+    planner = project.planner
+    places = [layer.places["dependencies"] for layer in planner.rules.layers if layer.dependencies]
+    if not places or planner.is_huge:
+        return
+    examples = {cell.settings.dependencies: cell for cell in planner.everything.cells}
+    messages = {}
+    for cell in examples.values():
+        try:
+            read_wanted(dataclasses.replace(environment_spec(cell), pip=()), project.root)
+        except NotBuilt as failure:
+            messages[str(failure)] = places[0]
+    yield from (Problem(message, place) for message, place in messages.items())
 
 
 def _dockerfile_of(settings: Settings) -> list[str]:

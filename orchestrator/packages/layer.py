@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from orchestrator.packages.declared.build_query import BuildQuery
+from orchestrator.packages.declared.lock import Locked
 from orchestrator.packages.indexes.settings import nested_folder
 from orchestrator.packages.requirements import Requirements
 from orchestrator.plan.cell import FrameworkBuild, Pins
@@ -26,6 +28,19 @@ class PackageLayer:
     pins: Pins = NO_PINS
     #: Whether it only puts `pins` in place of what the layers below installed.
     enforces: bool = False
+    #: Followed as far as the rest allows. `pins` overrule it.
+    locked: tuple[Locked, ...] = ()
+    query: BuildQuery | None = None
+    #: Whether to take the best release from any index, as pip does.
+    mixes_indexes: bool = False
+
+    @property
+    def installs_packages(self) -> bool:
+        return bool(self.requirements.wanted or self.query or self.enforces)
+
+    @property
+    def has_pins(self) -> bool:
+        return self.pins != NO_PINS or bool(self.locked)
 
     @property
     def project_folder(self) -> str:

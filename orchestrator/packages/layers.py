@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timezone
 from functools import cached_property
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from orchestrator.build_context import BuildContext
 from orchestrator.errors import NotBuilt
+from orchestrator.packages.declared.build_query import BuildQuery
 from orchestrator.packages.indexes.companions import Companions, from_their_vendors
 from orchestrator.packages.indexes.latest import Latest
 from orchestrator.packages.indexes.settings import Files, IndexSettings, credentials_in, placed
@@ -18,7 +20,9 @@ from orchestrator.packages.indexes.vendors import VendorIndexes
 from orchestrator.packages.layer import NO_PINS, PackageLayer
 from orchestrator.packages.requirements import Requirements
 from orchestrator.packages.script import REQUIREMENTS_FILE, layer_script
-from orchestrator.plan.cell import FrameworkBuild, Pins
+from orchestrator.packages.source_folders import with_source_folders
+from orchestrator.packages.wanted import Wanted, read_wanted
+from orchestrator.plan.cell import FrameworkBuild, Pins, normalised
 from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.util.digests import digest
 from orchestrator.util.memo import Memo
@@ -34,6 +38,7 @@ class Packages:
     def __init__(self, context: BuildContext) -> None:
         self._context = context
         self._requirements: Memo[tuple[Requirements, str]] = Memo()
+        self._wanted: Memo[Wanted] = Memo()
 
     @cached_property
     def settings(self) -> IndexSettings:
@@ -50,6 +55,16 @@ class Packages:
     @cached_property
     def _latest(self) -> Latest:
         return Latest(self._context, self.settings, self.vendors)
+
+    def wanted(self, spec: EnvironmentSpec) -> Wanted:
+        """The project's files are read once in a run. Raises `NotBuilt`."""
+        self._conceal(credentials_in(spec.pip))
+        key = (spec.pip, spec.dependencies, spec.builds)
+        return self._wanted.get(key, lambda: read_wanted(spec, self._context.root))
+
+    def completed(self, spec: EnvironmentSpec) -> EnvironmentSpec:
+        """With what the project's files add to `install`, which planning cannot know."""
+        return with_source_folders(spec, self.wanted(spec))
 
     def layers(
         self, spec: EnvironmentSpec, *, tools: tuple[str, ...], python: str, python_is_sure: bool, dry: bool
@@ -72,7 +87,7 @@ class Packages:
         layers = []
         if builds or tools or spec.python:
             layers.append(self._frameworks(spec, tuple(builds), tools, moving))
-        if spec.apt or spec.pip:
+        if spec.apt or spec.pip or spec.dependencies:
             layers.append(self._extras(spec))
         if spec.pins.recorded:
             preferred = Pins(recorded=spec.pins.recorded)
@@ -99,14 +114,14 @@ class Packages:
                 held=spec.builds,
                 pins=pins,
                 enforces=True,
+                mixes_indexes=self.wanted(spec).mixes_indexes,
             )
         ]
 
     def sources(self, spec: EnvironmentSpec) -> Requirements:
         """The indexes and folders of wheels that the cell adds to this machine's."""
-        self._conceal(credentials_in(spec.pip))
         links = [f"-f {link}" for build in spec.builds for link in build.find_links]
-        return self._read((*links, *self._read(spec.pip)[0].sources))[0]
+        return self._read((*links, *self.wanted(spec).requirements.sources))[0]
 
     def _read(self, lines: tuple[str, ...]) -> tuple[Requirements, str]:
         def read() -> tuple[Requirements, str]:
@@ -139,18 +154,42 @@ class Packages:
         )
 
     def _extras(self, spec: EnvironmentSpec) -> PackageLayer:
-        requirements, read = self._read(spec.pip)
-        self._conceal(credentials_in(spec.pip))
+        wanted = self.wanted(spec)
+        locked = wanted.lock.entries if wanted.lock else ()
+        query = self._query(spec, wanted)
+        try:
+            read = digest(_FORMAT, wanted.requirements.digest(), self.settings.digest)
+        except OSError as error:
+            raise NotBuilt(f"pip: {error}", "config") from error
+        declared = [locked, query and query.digest(), wanted.mixes_indexes]
         shown = [*spec.apt, *(line for line in spec.pip if "://" not in line)]
+        if spec.dependencies:
+            shown.insert(0, "the project's dependencies" + ("," if shown else ""))
         held = [build.distribution for build in spec.builds]
         companions = [name for build in spec.builds for name in build.companions]
         return PackageLayer(
             kind="packages",
             label=" ".join(shown[:3]) + (" …" if len(shown) > 3 else "") or "packages",
-            digest=digest(read, sorted(spec.apt), held, *companions),
-            requirements=requirements,
+            digest=digest(read, sorted(spec.apt), held, *companions, *filter(None, declared)),
+            requirements=wanted.requirements,
             apt=spec.apt,
             held=spec.builds,
+            locked=locked,
+            query=query,
+            mixes_indexes=wanted.mixes_indexes,
+        )
+
+    def _query(self, spec: EnvironmentSpec, wanted: Wanted) -> BuildQuery | None:
+        if wanted.to_ask is None:
+            return None
+        frameworks = {build.distribution for build in spec.builds}
+        needed = [each for each in wanted.to_ask.build_requirements() if normalised(each.name) not in frameworks]
+        return BuildQuery(
+            source=self._context.sources.of(spec.source),
+            folder=os.path.relpath(wanted.to_ask.folder, self._context.root),
+            extras=wanted.extras_to_ask,
+            build_requirements=tuple(map(str, needed)),
+            variables=tuple((name, change.value) for name, change in spec.install_env if change.value is not None),
         )
 
     def _conceal(self, secrets: set[str]) -> None:
@@ -163,12 +202,14 @@ class Packages:
         files = dict(self.settings.files)
         if layer is None:
             return files
-        self._conceal(credentials_in(layer.requirements.texts()))
+        self._conceal(credentials_in([*layer.requirements.texts(), *(each.constraint for each in layer.locked)]))
         listing = "\n".join([*layer.requirements.lines, ""]).encode()
         files |= placed(layer.project_folder, {**layer.requirements.files, REQUIREMENTS_FILE: listing})
-        if layer.pins != NO_PINS:
+        if layer.query:
+            files |= layer.query.files()
+        if layer.has_pins:
             files |= {"pinner.py": _PINNER, "pins.json": self._orders(layer)}
-        if layer.requirements.wanted:
+        if layer.installs_packages and not layer.enforces:
             files |= self._companions.index_files(layer.held)
         return files
 
@@ -180,11 +221,13 @@ class Packages:
         if layer.enforces:
             companions = [name for build in layer.held for name in build.companions]
             indexes = {name: self.vendors.choices(layer.held, name) for name in ("", *with_extras, *companions)}
-        return json.dumps({"recorded": dict(layer.pins.recorded), "forced": forced, "indexes": indexes}).encode()
+        locked = [(each.name, each.constraint) for each in layer.locked]
+        orders = {"recorded": dict(layer.pins.recorded), "locked": locked, "forced": forced, "indexes": indexes}
+        return json.dumps(orders).encode()
 
     def script(self, layer: PackageLayer, installed: Mapping[str, str]) -> str:
         """The commands that install a layer on top of `installed`. They need $build_context, $uv and $python."""
-        if not (layer.requirements.wanted or layer.enforces):
+        if not layer.installs_packages:
             return ""
         flags, out_of_reach = [], {}
         if not layer.enforces:

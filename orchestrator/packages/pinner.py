@@ -3,7 +3,7 @@
 uv's --override is of no use here: it drops the extras that bring a framework's CUDA libraries, and yields to
 constraints files.
 
-usage: pinner.py prefer COMMAND...     run `uv pip install` with as many recorded versions as it can take
+usage: pinner.py prefer COMMAND...     run `uv pip install` with as many recorded and locked versions as it can take
        pinner.py enforce COMMAND...    replace what is installed, whatever asked for it
 """
 
@@ -14,7 +14,7 @@ import re
 import subprocess
 import sys
 import sysconfig
-from typing import Dict, List, NamedTuple
+from typing import Dict, List, NamedTuple, Set
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _CONFLICT = "No solution found"
@@ -35,23 +35,27 @@ class Pinner:
             orders = json.load(file)
         self.command = command
         self.recorded: Versions = orders["recorded"]
+        #: Pairs of a name and a line of a constraints file.
+        self.locked = [(name, line) for name, line in orders["locked"] if name not in self.recorded]
         #: Requirements, extras and all, by name.
         self.forced: Versions = orders["forced"]
         #: The index flags to try in turn: by name, and under "" for every other package.
         self.indexes = orders["indexes"]
 
     def prefer(self, argv: Argv) -> Outcome:
-        """Gives up the recorded versions that a conflict names, and at last all of them."""
-        kept = dict(self.recorded)
+        """Gives up the versions that a conflict names, and at last all of them."""
+        kept = self.locked + [(name, f"{name}=={version}") for name, version in self.recorded.items()]
         path = os.path.join(_HERE, "recorded.txt")
         while True:
             with open(path, "w") as file:
-                file.writelines(f"{name}=={version}\n" for name, version in kept.items())
+                file.writelines(f"{line}\n" for _, line in kept)
             outcome = _run([*self.command, *argv, *(["-c", path] if kept else [])])
             if not kept or not _is_unattainable(outcome):
                 return outcome
-            named = set(re.findall(r"[a-z0-9-]+", outcome.output)).intersection(kept)
-            kept = {name: version for name, version in kept.items() if named and name not in named}
+            names = {name for name, _ in kept}
+            named = _blamed(outcome.output, names) or names
+            print("hwmatrix: giving up the pinned version of", ", ".join(sorted(named)))
+            kept = [(name, line) for name, line in kept if name not in named]
 
     def enforce(self) -> Outcome:
         for name in ("UV_CONSTRAINT", "UV_OVERRIDE"):
@@ -84,6 +88,12 @@ class Pinner:
 def _run(argv: Argv) -> Outcome:
     done = subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     return Outcome(done.returncode, done.stdout.decode("ascii", "ignore").rstrip())
+
+
+def _blamed(output: str, names: Set[str]) -> Set[str]:
+    """Those that uv shows with an exact version, or else any that it mentions."""
+    exact = re.findall(r"([a-z0-9-]+)(?:\[[^]]*\]|\{[^}]*\})?==", output)
+    return names.intersection(exact) or names.intersection(re.findall(r"[a-z0-9-]+", output))
 
 
 def _is_unattainable(outcome: Outcome) -> bool:

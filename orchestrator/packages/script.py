@@ -4,21 +4,26 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from orchestrator.packages.indexes.companions import from_their_vendors, index_folder
-from orchestrator.packages.layer import NO_PINS, PackageLayer
+from orchestrator.packages.layer import PackageLayer
 
 REQUIREMENTS_FILE = "hwmatrix-requirements.txt"
+_INSTALL = '"$uv" pip install --python "$python" --break-system-packages --no-progress'
 
 
 def layer_script(
     layer: PackageLayer, installed: Mapping[str, str], flags: Sequence[str], out_of_reach: Mapping[str, str]
 ) -> str:
     """`installed` is what the layers below hold, and `out_of_reach` the companions whose index did not answer."""
-    install = '"$uv" pip install --python "$python" --break-system-packages --no-progress '
-    install += shlex.join([*layer.requirements.flags, *flags, "-r", REQUIREMENTS_FILE])
+    install = f"{_INSTALL} {shlex.join([*layer.requirements.flags, *flags, '-r', REQUIREMENTS_FILE])}"
+    if layer.query:
+        install += f' -r "$build_context"/{shlex.quote(layer.query.file)} $isolation'
+        install += "".join(f" --extra={extra}" for extra in layer.query.extras)
     lines = [
         f'cd "$build_context"/{layer.project_folder}',
+        *_use_indexes_as_pip_does(layer),
         *_put_companions_first(layer, installed),
         *_hold_the_frameworks(layer, installed),
+        *_prepare_the_query(layer, install),
         *_add_what_is_preferred(layer, install),
         _with_pins(layer, install),
         "cd /",
@@ -33,6 +38,25 @@ def _require(requirements: Sequence[str]) -> str:
     return f"printf '%s\\n' {shlex.join(requirements)} >>{REQUIREMENTS_FILE}"
 
 
+def _use_indexes_as_pip_does(layer: PackageLayer) -> Iterator[str]:
+    if layer.mixes_indexes:
+        yield 'export UV_INDEX_STRATEGY="${UV_INDEX_STRATEGY:-unsafe-best-match}"'
+    if layer.requirements.replaces_the_index:
+        yield "unset UV_DEFAULT_INDEX"
+
+
+def _prepare_the_query(layer: PackageLayer, install: str) -> Iterator[str]:
+    """The setup.py of a GPU library often imports the framework, which an isolated build does not see."""
+    if layer.query is None:
+        return
+    yield from (f"export {name}={shlex.quote(value)}" for name, value in layer.query.variables)
+    yield "isolation="
+    yield f'if ! said=$({install} --dry-run 2>&1) && echo "$said" | grep -q ModuleNotFoundError; then'
+    if layer.query.build_requirements:
+        yield f"{_INSTALL} {shlex.join(layer.query.build_requirements)}"
+    yield "isolation=--no-build-isolation; fi"
+
+
 def _put_companions_first(layer: PackageLayer, installed: Mapping[str, str]) -> Iterator[str]:
     """Through the variable, since `--index` would replace the indexes that this machine's settings put in it."""
     for build in from_their_vendors(layer.held, installed):
@@ -44,6 +68,10 @@ def _hold_the_frameworks(layer: PackageLayer, installed: Mapping[str, str]) -> I
     names = [build.distribution for build in layer.held if build.distribution in installed]
     if names and not layer.enforces:
         yield _require([f"{name}=={installed[name]}" for name in names])
+    # A lock would otherwise move what the recipes pin beside the framework, such as MXNet's NumPy.
+    beside = [line for build in layer.held for line in build.requirements[1:] if not line.startswith("-")]
+    if beside and layer.locked:
+        yield _require(beside)
 
 
 def _add_what_is_preferred(layer: PackageLayer, install: str) -> Iterator[str]:
@@ -58,7 +86,7 @@ def _add_what_is_preferred(layer: PackageLayer, install: str) -> Iterator[str]:
 
 
 def _with_pins(layer: PackageLayer, install: str) -> str:
-    if layer.pins == NO_PINS:
+    if not layer.has_pins:
         return install
     mode = "enforce" if layer.enforces else "prefer"
     return f'"$python" -I "$build_context/pinner.py" {mode} {install}'

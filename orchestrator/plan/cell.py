@@ -104,6 +104,15 @@ class Source(Struct, frozen=True, kw_only=True):
     exclude: tuple[str, ...] = ()
 
 
+class Dependencies(Struct, frozen=True, kw_only=True):
+    """Which of the project's own dependencies a cell gets. Paths are relative to matrix.yaml."""
+
+    project: str = "."
+    groups: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    lock: str | None = None
+
+
 class Retry(Struct, frozen=True, kw_only=True):
     """When and how often a cell is tried again."""
 
@@ -135,6 +144,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     image: Base | None = None
     apt: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
+    dependencies: Dependencies | None = None
     install: tuple[str, ...] = ()
     #: None is the whole source.
     install_from: tuple[str, ...] | None = None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from orchestrator.plan.cell import Base, Cell, EnvChange, FrameworkBuild, Mount, Pins, Retry, Source
+from orchestrator.plan.cell import Base, Cell, Dependencies, EnvChange, FrameworkBuild, Mount, Pins, Retry, Source
 from orchestrator.plan.matrix.vocabulary import variable_for
 from orchestrator.plan.settings.variables import overlaid
 from orchestrator.util.digests import digest
@@ -35,9 +35,12 @@ class EnvironmentSpec:
     image: Base | None
     apt: tuple[str, ...]
     pip: tuple[str, ...]
+    dependencies: Dependencies | None
+    #: Also for the project's code that runs without an `install`: its setup.py, and folders of source in `pip`.
+    install_env: tuple[tuple[str, EnvChange], ...]
     source: Source
     install: BuildCommands | None
-    #: The files that `install` depends on. None if it depends on all, or if there is no `install`.
+    #: The files that `install` depends on. None if it depends on all, or if there can be no `install`.
     install_from: tuple[str, ...] | None
     prepare: BuildCommands | None
     pins: Pins
@@ -59,9 +62,11 @@ def environment_spec(cell: Cell, *, with_data: bool = True) -> EnvironmentSpec:
         image=settings.image,
         apt=settings.apt,
         pip=settings.pip,
+        dependencies=settings.dependencies,
+        install_env=tuple(settings.install_env.items()),
         source=settings.source,
         install=_build_commands(cell, settings.install, settings.install_env, more_facts=()),
-        install_from=settings.install_from if settings.install else None,
+        install_from=settings.install_from if settings.install or settings.pip or settings.dependencies else None,
         prepare=_build_commands(cell, prepare, settings.env, more_facts=("suite",)),
         pins=cell.pins,
         secrets=settings.pass_env,

@@ -57,6 +57,17 @@ class SourceEntry(Struct, frozen=True, kw_only=True):
     exclude: Annotated[Texts, doc("Paths to leave out.")] = ()
 
 
+class DependenciesEntry(Located, frozen=True, kw_only=True):
+    """Which of the project's own dependencies to install, beside those that it always needs."""
+
+    groups: Annotated[Texts, doc("Names in `[dependency-groups]`. They add up.")] = ()
+    extras: Annotated[Texts, doc("Names of the project's extras. They add up.")] = ()
+    lock: Annotated[Text | None, doc("The path of a `uv.lock` or `pylock.toml`, whose versions are used.")] = None
+    project: Annotated[
+        Text | None, doc("The folder of `pyproject.toml` or `setup.py`; by default that of matrix.yaml.")
+    ] = None
+
+
 class WordChange(Struct, frozen=True, kw_only=True):
     """A change to a variable that holds words, such as compiler flags."""
 
@@ -106,6 +117,10 @@ class Layer(Located, frozen=True, kw_only=True):
     image: Annotated[Text | Dockerfile | None, doc("The base: a name or a Dockerfile. By default the recipe's.")] = None
     apt: Annotated[Texts, doc("System packages on top of the base. They add up.")] = ()
     pip: Annotated[Texts, doc("Lines of a requirements file, `-r`, `-c` and `-f` too. They add up.")] = ()
+    dependencies: Annotated[
+        bool | DependenciesEntry | None,
+        doc("The project's own, as it declares them: `true`, or a mapping that adds to them. Merged by key."),
+    ] = None
     install: Annotated[Texts | None, doc("Commands that build the project, once per image, with no GPU.")] = None
     install_from: Annotated[
         Texts | None, doc("Globs, `!` to exclude. `install` runs again only when these files change.")

@@ -54,11 +54,13 @@ class TreeBuilder(Builder):
     def _enforce_pins(self, spec: EnvironmentSpec, tree: Path, log: Log) -> None: ...
 
     def planned(self, spec: EnvironmentSpec) -> Environment:
+        spec = self._packages.completed(spec)
         top, data = self._above(spec, self._name(spec, dry=True))
         source = top / "source" if spec.install else self._context.root
         return Environment(name=str(top), id=top.name, data=str(data / "data") if data else None, source=str(source))
 
     def build(self, spec: EnvironmentSpec) -> Environment:
+        spec = self._packages.completed(spec)
         source = self._sources.of(spec.source)
         below = self._name(spec, dry=False)
         built = packages = self._packages_for(spec, below)
@@ -104,7 +106,8 @@ class TreeBuilder(Builder):
 
     def _family(self, spec: EnvironmentSpec) -> str:
         """Shared by the trees that succeed one another as the source is edited."""
-        family = digest(str(self._context.root), self._runtime.name, spec.builds, spec.pip, spec.python, spec.source)
+        packages = (spec.builds, spec.pip, spec.dependencies, spec.python)
+        family = digest(str(self._context.root), self._runtime.name, packages, spec.source)
         return family if spec.pins == Pins() else digest(family, "pinned")  # So that they do not displace the others.
 
     def _inventory(self, tree: Path) -> Installed:

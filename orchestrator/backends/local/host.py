@@ -14,8 +14,9 @@ from orchestrator.backends.local.trees import Built
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import NotBuilt
 from orchestrator.machine_settings import machine_settings
+from orchestrator.packages.declared.markers import holds
 from orchestrator.packages.installed import Installed
-from orchestrator.packages.requirements import Requirements
+from orchestrator.packages.wanted import Wanted
 from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.source.snapshot import original
 from orchestrator.util import build_locks
@@ -43,11 +44,24 @@ class HostBuilder(TreeBuilder):
             if build.version in ("latest", "nightly"):
                 return f"the host backend cannot vouch for {build.framework} {build.version}; say `preinstalled`"
         try:
-            wanted = Requirements(spec.pip, self._context.root).wanted
-        except (NotBuilt, OSError) as error:
+            wanted = self._packages.wanted(spec)
+        except NotBuilt as error:
             return str(error)
         frameworks = [build.requirements[0] for build in spec.builds if build.requirements]
-        return next(filter(None, map(self._unmet, frameworks + wanted)), None)
+        unmet = filter(None, map(self._unmet, frameworks + wanted.requirements.wanted))
+        return self._beyond_checking(wanted) or next(unmet, None) or self._unlike_the_lock(wanted)
+
+    def _beyond_checking(self, wanted: Wanted) -> str | None:
+        if wanted.folders:
+            return f"the host backend installs nothing, so not the folder '{wanted.folders[0]}'; use --backend venv"
+        if wanted.to_ask:
+            return "the host backend cannot check dependencies that only the project's build knows; use --backend venv"
+        return None
+
+    def _unlike_the_lock(self, wanted: Wanted) -> str | None:
+        if wanted.lock and (differences := wanted.lock.differences(self._found.packages, self._found.python)):
+            return f"the host has {differences[0]}, unlike {wanted.lock.path}; this backend installs nothing"
+        return None
 
     def _unmet(self, line: str) -> str | None:
         try:
@@ -55,10 +69,8 @@ class HostBuilder(TreeBuilder):
         except InvalidRequirement:
             requirement = None
         if requirement is None or requirement.url:
-            return "the host backend installs nothing, and cannot tell whether a file or URL in `pip` is installed"
-        python = self._found.python or "0"
-        markers = {"python_full_version": python, "python_version": ".".join(python.split(".")[:2])}
-        if requirement.marker and not requirement.marker.evaluate(markers):
+            return "the host backend installs nothing, and cannot tell whether a required file or URL is installed"
+        if not holds(requirement.marker, self._found.python):
             return None
         version = self._found.packages.get(canonicalize_name(requirement.name))
         if version and requirement.specifier.contains(version, prereleases=True):

@@ -10,9 +10,18 @@ from orchestrator.spec.versions import overlap
 
 #: NVIDIA's wheels of the CUDA runtime. From CUDA 13 the name has no suffix.
 _RUNTIME_WHEELS = ("nvidia-cuda-runtime", "nvidia-cuda-runtime-cu12", "nvidia-cuda-runtime-cu11")
+#: What a framework's GPU build chooses: CUDA's libraries, and the Triton that goes with them.
+_TOOLKIT_WHEEL = re.compile(
+    r"nvidia-(cuda-[a-z]+|cu(blas|dnn|fft|file|rand|solver|sparse|sparselt)|nccl|nv(jitlink|shmem|tx|vm))(-cu\d+)?"
+    r"|cuda-toolkit|triton"
+)
 #: The local part of a vendor's version: 2.13.0+cu126, 2.13.0+rocm7.2.
 _CUDA_LOCAL = re.compile(r"\+cu(\d\d)(\d)\b")
 _ROCM_LOCAL = re.compile(r"\+rocm(\d+(?:\.\d+)+)")
+
+
+def is_toolkit_wheel(name: str) -> bool:
+    return bool(_TOOLKIT_WHEEL.fullmatch(name))
 
 
 def installed_toolkit(cell: Cell, packages: Mapping[str, str]) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import structs
 
 from orchestrator.errors import InputError, Place, Problem
-from orchestrator.plan.cell import Base, EnvChange, Facts, Retry, Settings, Slurm, Source
+from orchestrator.plan.cell import Base, Dependencies, EnvChange, Facts, Retry, Settings, Slurm, Source
 from orchestrator.plan.matrix.vocabulary import Vocabulary
 from orchestrator.plan.settings import slurm_options, templates, values
 from orchestrator.spec import model
@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 KEYS = Settings.__struct_fields__
 #: For these keys every layer counts, and for the rest only the last.
-_COMBINED = ("env", "install_env", "retry", "slurm", "docker", "pass_env", "apt", "pip", "mounts")
+_COMBINED = ("env", "install_env", "retry", "slurm", "docker", "pass_env", "apt", "pip", "dependencies", "mounts")
 _SCALARS: dict[str, Callable[[str], Any]] = {
     "gpus": values.gpus,
     "cpus": values.cpus,
@@ -135,6 +135,8 @@ class _Converter:
                 return tuple(dict.fromkeys(names))
             case "pip":
                 return tuple(dict.fromkeys(line for layer in layers for line in self.words(layer)))
+            case "dependencies":
+                return self.dependencies(layers)
             case "pass_env":
                 return tuple(dict.fromkeys(name for layer in layers for name in self.each(values.variable, layer)))
             case "mounts":
@@ -170,6 +172,24 @@ class _Converter:
                 else:
                     changes[name] = EnvChange(unset=True) if value is None else EnvChange(value=str(value))
         return changes
+
+    def dependencies(self, layers: Iterable[bool | model.DependenciesEntry | None]) -> Dependencies | None:
+        merged = None
+        for layer in layers:
+            merged = (merged or Dependencies()) if layer else None
+            if merged and isinstance(layer, model.DependenciesEntry):
+                merged = self.more_dependencies(merged, layer)
+        return merged
+
+    def more_dependencies(self, earlier: Dependencies, layer: model.DependenciesEntry) -> Dependencies:
+        groups = {*earlier.groups, *self.each(values.package_name, filter(None, layer.groups))}
+        extras = {*earlier.extras, *self.each(values.package_name, filter(None, layer.extras))}
+        project, lock = earlier.project, earlier.lock
+        if "project" in layer.places:
+            project = str(layer.project or ".")
+        if "lock" in layer.places:
+            lock = self.parse(values.lock_file, layer.lock) if layer.lock else None
+        return Dependencies(project=project, groups=tuple(sorted(groups)), extras=tuple(sorted(extras)), lock=lock)
 
     def image(self, image: Text | model.Dockerfile) -> Base:
         if isinstance(image, Text):

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 from typing import Literal
 
-from orchestrator.plan.cell import Mount
+from orchestrator.plan.cell import Mount, normalised
 
 _NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]+)?|\.[0-9]+")
 _MOUNT = re.compile(r"(?P<host>.+):(?P<path>/[^:]*)(:(?P<mode>rw|ro))?")
@@ -47,6 +47,19 @@ def word(text: str) -> str:
 def variable(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
         raise ValueError(f"'{text}' cannot name a variable; use letters, digits and '_'")
+    return str(text)
+
+
+def package_name(text: str) -> str:
+    """The name of a package, an extra or a dependency group."""
+    if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?", text):
+        raise ValueError(f"'{text}' is not one name; write several as a list, such as [test, docs]")
+    return normalised(text)
+
+
+def lock_file(text: str) -> str:
+    if not re.fullmatch(r"uv\.lock|pylock\.([^.]+\.)?toml", PurePosixPath(text).name):
+        raise ValueError(f"the lock cannot be '{text}'; name a uv.lock or pylock.toml, or put pins in 'pip: [-c FILE]'")
     return str(text)
 
 

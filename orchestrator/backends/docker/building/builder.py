@@ -63,7 +63,7 @@ class DockerBuilder(Builder):
             layers = self._plan(spec, chosen, dry=False, on=recorded.top.name if recorded else None)
             stack = self._stacks.get(chosen, layers, retry, on=recorded)
             image = stack.top
-            notices = [*image.notices, *self._source_layers.notices(spec, image)]
+            notices = [*image.notices, *self._source_layers.notices(self._packages.completed(spec), image)]
             data = self._data.get(spec, image)
         except BackendError as error:
             raise NotBuilt(str(error), error.cause or "engine") from error
@@ -142,6 +142,7 @@ class DockerBuilder(Builder):
 
     def _plan(self, spec: EnvironmentSpec, base: ChosenBase, *, dry: bool, on: str | None = None) -> list[Layer]:
         """Names come from declared inputs alone, so this needs no engine. `on` stands for the layers of packages."""
+        spec = self._packages.completed(spec)
         python = spec.python or base.python
         tools = ("pytest",) if base.equipped else ()
         layers, below = [], on or base.name

@@ -50,7 +50,7 @@ class LayerMaker:
             "apt": " ".join(layer.apt),
             "wanted_python": spec.python or "",
             "default_python": DEFAULT_PYTHON,
-            "needs_python": "yes" if spec.python or layer.requirements.wanted or layer.enforces else "",
+            "needs_python": "yes" if spec.python or layer.installs_packages else "",
             "equip": "yes" if layer.tools else "",
             "venv": layout.VENV,
             "no_such_python": str(_NO_SUCH_PYTHON),
