@@ -2,11 +2,16 @@ title: JAX
 module: jax
 shared_gpu_env: {XLA_PYTHON_CLIENT_PREALLOCATE: "false"}
 canary: |
+  import logging
+  logged = []
+  logging.getLogger("jax._src.xla_bridge").addFilter(lambda record: logged.append(record) or True)
   import jax
   try:
       devices = jax.local_devices(backend="gpu")
-  except AssertionError:  # all that JAX says when JAX_PLATFORMS names a platform with no device
-      raise RuntimeError("it finds no GPU") from None
+  except (AssertionError, RuntimeError) as error:
+      # JAX only logs why its plugin did not start, and then blames JAX_PLATFORMS or says nothing.
+      reasons = [record.exc_info[1] for record in logged if record.exc_info] + [error]
+      raise RuntimeError(str(reasons[0]) or "it finds no GPU") from None
   x = jax.device_put(jax.numpy.ones((64, 64)), devices[gpu])
   if float((x @ x + 1).sum()) != 266240:
       raise RuntimeError("a matrix product came out wrong")

@@ -168,6 +168,25 @@ def test_the_canary_tries_each_gpu_and_ends_in_one_plain_line():
     assert run("4") == (1, ["0", "1", "2"], ["O'urs cannot compute on the GPU (device 2): no {kernel} 100%"])
 
 
+@pytest.mark.parametrize(
+    ("behaviour", "reason"),
+    [
+        ("log(exc_info=OSError('Unable to load cuDNN')); raise RuntimeError('no backend')", "Unable to load cuDNN"),
+        ("log(); raise RuntimeError('no backend')", "no backend"),
+        ("raise AssertionError", "it finds no GPU"),
+    ],
+)
+def test_the_canary_of_jax_ends_with_the_reason_that_jax_only_logs(tmp_path, behaviour, reason):
+    (tmp_path / "jax.py").write_text(
+        "import logging\n"
+        "def log(**options): logging.getLogger('jax._src.xla_bridge').error('plugin error', **options)\n"
+        f"def local_devices(backend): {behaviour}\n"
+    )
+    (build,) = row("a100", jax="0.10.2").builds
+    done = subprocess.run([sys.executable, "-c", build.canary], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stderr.splitlines()[-1] == f"JAX cannot compute on the GPU (device 0): {reason}"
+
+
 VERSIONS = st.sampled_from(
     ["latest", "nightly", "preinstalled", "0.10.2", "1.7", "2", "2.6.2", "2.11", "2.20.0", "3.3"]
 )
