@@ -26,6 +26,7 @@ class Bench:
         self.root.mkdir(parents=True)
         self.out = folder / "out"
         self.env = {**os.environ, "HWMATRIX_HOME": str(folder / "home"), "HWMATRIX_LOCK_DIR": str(folder / "locks")}
+        self.env["HWMATRIX_HISTORY"] = str(folder / "home" / "history.db")
         self.env["PATH"] = f"{TOOLS}{os.pathsep}{self.env['PATH']}"
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
 

@@ -35,6 +35,7 @@ def measure(cells: int) -> tuple[float, Counter[str]]:
         Path(folder, "matrix.yaml").write_text(json.dumps(spec))
         cluster.ask("scontrol", "update", "PartitionName=main", "State=DOWN")
         env = {**os.environ, **cluster.env, "HWMATRIX_HOME": f"{folder}/.hwmatrix/home"}
+        env["HWMATRIX_HISTORY"] = f"{folder}/.hwmatrix/history.db"
         command = [sys.executable, "-m", "orchestrator", "run", "--on", "slurm", "--detach"]
         before, started = calls(cluster), time.monotonic()
         subprocess.run(command, cwd=folder, env=env, capture_output=True, check=True)

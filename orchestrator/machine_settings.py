@@ -16,15 +16,29 @@ class MachineSettings:
 
     @property
     def home(self) -> Path:
-        """Caches and recorded durations."""
+        """Caches."""
         if chosen := self.environ.get("HWMATRIX_HOME"):
             return Path(chosen).expanduser().absolute()
         return Path(self.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hwmatrix"
 
     @property
+    def history(self) -> Path:
+        """The store of results. It is no cache, so it lies apart from `home`."""
+        if chosen := self.environ.get("HWMATRIX_HISTORY"):
+            path = Path(chosen).expanduser().absolute()
+            return path / "history.db" if os.path.isdir(path) else path
+        state = self.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+        return Path(state, "hwmatrix", "history.db")
+
+    @property
     def lock_dir(self) -> Path:
         """Shared by every user and run, so it does not follow TMPDIR."""
         return Path(self.environ.get("HWMATRIX_LOCK_DIR") or "/tmp/hwmatrix-locks").expanduser().absolute()
+
+    @property
+    def own_paths(self) -> tuple[Path, ...]:
+        """What hwmatrix writes, which is never source even where it lies in a checkout."""
+        return self.home, self.lock_dir, self.history, Path(f"{self.history}-journal")
 
     @property
     def backend(self) -> str:
@@ -41,7 +55,7 @@ class MachineSettings:
     @property
     def for_other_machines(self) -> dict[str, str]:
         """The variables that the rest of a run needs, whichever shell takes it up."""
-        names = (f"HWMATRIX_{name}" for name in ("HOME", "BASE_IMAGE", "REGISTRY", "INVENTORY", "LOCK_DIR"))
+        names = (f"HWMATRIX_{name}" for name in ("HOME", "HISTORY", "BASE_IMAGE", "REGISTRY", "INVENTORY", "LOCK_DIR"))
         return {name: self.environ[name] for name in names if name in self.environ}
 
 

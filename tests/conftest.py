@@ -16,14 +16,24 @@ settings.load_profile("seeded")
 _INHERITED = ("HWMATRIX_", "GITHUB_", "SLURM_", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def isolated_history(tmp_path_factory):
+    """Also for the fixtures that are set up before any test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("HWMATRIX_HISTORY", raising=False)
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def isolated_machine(request, monkeypatch, tmp_path_factory):
-    """No test sees the developer's settings, caches or locks."""
+    """No test sees the developer's settings, caches, history or locks."""
     _read_settings_again_after_changes(monkeypatch)
     for name in [name for name in os.environ if name.startswith(_INHERITED)]:
         monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Most tests start the command many times.
     monkeypatch.setenv("HWMATRIX_HOME", str(tmp_path_factory.getbasetemp() / "home"))
+    monkeypatch.setenv("HWMATRIX_HISTORY", str(tmp_path_factory.mktemp("history") / "history.db"))
     monkeypatch.setenv("HWMATRIX_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     if not request.node.get_closest_marker("engine"):

@@ -1,14 +1,22 @@
 """What this machine remembers of a project's runs: durations, the last results, and passes that can be reused."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
+from orchestrator.history.store import durations
+from orchestrator.history.store.adding import Adder, runs_in
+from orchestrator.history.store.checkouts import Memory, read_memory, remove_side_files, with_side_files, write_memory
+from orchestrator.history.store.database import StoreUnusable, reading, writing
+from orchestrator.history.store.projects import ProjectKey, find_projects
 from orchestrator.machine_settings import machine_settings
-from orchestrator.results.record import FAILING, CellResult
+from orchestrator.plan.cell import Cell
+from orchestrator.results.record import FAILING, CellResult, Results
+from orchestrator.source.checkout import describe_checkout, path_in_repository
 from orchestrator.util import paths
 
 
@@ -18,38 +26,62 @@ class _Pass(msgspec.Struct):
 
 
 class History:
-    """All of it can be lost, so a folder that cannot be read or written never fails a run."""
+    """A store that cannot be used never fails a run: it is as if it were empty, and `notice` is told why."""
 
-    def __init__(self, matrix_file: Path) -> None:
+    def __init__(self, matrix_file: Path, notice: Callable[[str], None] = lambda text: None) -> None:
+        self._file = matrix_file
+        self._notice = notice
         name = hashlib.sha256(bytes(matrix_file.resolve())).hexdigest()[:16]
         self._folder = machine_settings().home / "projects" / name
 
+    @cached_property
+    def project(self) -> ProjectKey:
+        """A run sets it from its results, to spare git the same questions."""
+        return ProjectKey(path_in_repository(self._file), describe_checkout(self._file.parent))
+
     def durations(self) -> dict[str, float]:
-        with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode((self._folder / "durations.json").read_bytes(), type=dict[str, float])
+        """Seconds by cell id."""
+        with suppress(StoreUnusable), reading() as database:
+            taken_over = with_side_files(read_memory(database, self._file.resolve()), self._folder).durations
+            return taken_over | durations.cell_seconds(database, find_projects(database, self.project))
+        return {}
+
+    def test_durations(self, cell: Cell) -> dict[str, float]:
+        """Seconds by test id: the cell's own, or those of one with its suite and hardware, or with its suite."""
+        with suppress(StoreUnusable), reading() as database:
+            projects = find_projects(database, self.project)
+            return durations.test_seconds(database, projects, cell.id, cell.suite, cell.axes.get("hardware", "cpu"))
         return {}
 
     def last_results(self) -> Path | None:
-        with suppress(OSError):
-            return Path((self._folder / "last").read_text(errors="surrogateescape"))
-        return None
+        return self._memory().last_results
 
     def failed(self) -> set[str]:
         """In the last run that ended, or before it if it was stopped before it had a result for them."""
-        with suppress(OSError, msgspec.DecodeError):
-            return msgspec.json.decode((self._folder / "failed.json").read_bytes(), type=set[str])
-        return set()
+        return self._memory().failed
 
-    def remember(self, cells: Sequence[CellResult], results_file: Path) -> None:
-        if cells:
-            self._write("failed.json", msgspec.json.encode(still_failing(cells, self.failed())))
-        measured = {
-            cell.id: cell.attempts[-1].seconds
-            for cell in cells
-            if cell.attempts and cell.status not in ("error", "cancelled")
-        }
-        self._write("durations.json", msgspec.json.encode({**self.durations(), **measured}))
-        self._write("last", bytes(results_file))
+    def _memory(self) -> Memory:
+        try:
+            with reading() as database:
+                return with_side_files(read_memory(database, self._file.resolve()), self._folder)
+        except StoreUnusable as error:
+            self._notice(str(error))
+            return with_side_files(Memory(), self._folder)
+
+    def remember(self, results: Results | None, results_file: Path) -> None:
+        """As this checkout's last run. `results` is None while they are still to come."""
+        try:
+            with writing() as database:
+                memory = with_side_files(read_memory(database, self._file.resolve()), self._folder)
+                memory.last_results = results_file
+                if results and results.cells:
+                    memory.failed = still_failing(results.cells, memory.failed)
+                    for run, cells in runs_in(results):
+                        Adder(database).add(run, cells)
+                write_memory(database, self._file.resolve(), memory)
+            remove_side_files(self._folder)
+        except StoreUnusable as error:
+            self._notice(str(error))
 
     def find_pass(self, cell_id: str, key: str) -> CellResult | None:
         with suppress(OSError, msgspec.DecodeError):

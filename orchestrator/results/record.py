@@ -159,6 +159,10 @@ class Checkout(Struct, kw_only=True):
     repository: list[str] = []
     #: The digest of what cells were given, by a key for the matrix file and the `source` setting.
     copies: dict[str, str] = {}
+    #: None in a shallow clone.
+    first_commit: str | None = None
+    #: As git names it, or else the CI system.
+    branch: str | None = None
 
 
 class RunFacts(Struct, kw_only=True):

@@ -10,14 +10,14 @@ from orchestrator.plan.cell import Selection
 from orchestrator.project import FILE_NAMES
 from orchestrator.results.record import FORMAT, CellResult, Plan, Results
 from orchestrator.run.session import RunSession
-from orchestrator.source.checkout import describe_checkout, repository_top
+from orchestrator.source.checkout import describe_checkout, path_in_repository, repository_top
 from orchestrator.version import VERSION
 
 
 def blank_results(session: RunSession, selection: Selection) -> Results:
     project, options, part = session.project, session.options, selection.part
     plan = Plan(
-        file=os.path.relpath(project.file, repository_top(project.root)),
+        file=path_in_repository(project.file),
         selection=list(options.words),
         args=[session.secrets.mask_text(word) for word in options.args],
         cover=selection.cover,

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from orchestrator import tables
 from orchestrator.errors import Cancelled, InputError, MachineError, Refusal
+from orchestrator.history.store.projects import ProjectKey
 from orchestrator.judging.attempt_record import AttemptRecord
 from orchestrator.judging.conclusion import conclude
 from orchestrator.machine_settings import machine_settings
@@ -59,6 +60,7 @@ class Run:
         self.results = cells.results if isinstance(cells, Submitted) else blank_results(session, cells)
         session.steps.notices[:0] = self.results.notices
         self.results.notices = session.steps.notices
+        session.history.project = ProjectKey.of(self.results)
         self.executor = executor_type(session.options.executor)(session, self.results)
         self._coordinator = Coordinator(self.executor, session.stop, session.progress)
         #: Whether it returned with its attempts left to a cluster.
@@ -74,9 +76,11 @@ class Run:
         finally:
             results.interrupted = session.interrupted
             results.seconds = round(time.time() - results.started, 3)
-            recorder.close()
-            if not session.options.repro:
-                session.history.remember(() if self.is_detached else results.cells, session.out / FILE_NAME)
+            try:
+                if not session.options.repro:
+                    session.history.remember(None if self.is_detached else results, session.out / FILE_NAME)
+            finally:
+                recorder.close()
         if not self.is_detached:
             self.executor.finish()
 

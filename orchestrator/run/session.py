@@ -45,7 +45,7 @@ class RunSession:
         self.out = options.out or (project.root / ".hwmatrix").resolve()
         #: Where mounts start from, and whose history this is. The project may be a copy of it.
         self.checkout = original(project.root)
-        self.history = History(self.checkout / project.file.name)
+        self.history = History(self.checkout / project.file.name, self.notice)
         self.stop = threading.Event()
         self.interrupted = False
         self.secrets = Secrets()

@@ -17,7 +17,7 @@ _NOT_LINKED = (".git", ".hwmatrix", ".nox")
 
 def freeze(project: Project, cells: Sequence[Cell], copy: Path, out: Path) -> None:
     """In the copy, each cell finds the source that it would in the checkout."""
-    root, outputs = project.root, (out, machine_settings().home, machine_settings().lock_dir)
+    root, outputs = project.root, (out, *machine_settings().own_paths)
     try:
         names = set().union(*(list_source(root, each, outputs) for each in {cell.settings.source for cell in cells}))
     except NotBuilt as error:

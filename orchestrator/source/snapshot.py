@@ -112,7 +112,7 @@ class Sources:
     def __init__(self, root: Path, out: Path | None = None) -> None:
         """`out` is the run's own output, which is never source."""
         self._root = root
-        self._outputs = [path for path in (out, machine_settings().home, machine_settings().lock_dir) if path]
+        self._outputs = [path for path in (out, *machine_settings().own_paths) if path]
         self._snapshots: Memo[Snapshot] = Memo()
 
     def of(self, source: Source) -> Snapshot:

@@ -88,10 +88,14 @@ def _attach(options: argparse.Namespace) -> int:
 
 def _last_run(file: str | None) -> Path:
     project = open_project(file)
-    results = History(project.file).last_results()
+    results = History(project.file, _tell).last_results()
     if results is None:
         raise InputError(f"--attach: no run of {project.file} is on record here; give its --out folder")
     return results.parent
+
+
+def _tell(notice: str) -> None:
+    print(notice, file=sys.stderr)
 
 
 def _flag(name: str) -> str:
@@ -109,7 +113,7 @@ def _work_in_job(options: argparse.Namespace) -> int:
 
 
 def _failed_last_time(project: Project, selection: Selection) -> Selection:
-    history = History(project.file)
+    history = History(project.file, _tell)
     file = history.last_results()
     if file is None or not file.exists():
         raise InputError(f"--failed: no earlier run of {project.file} is on record here; run once without it")

@@ -175,7 +175,7 @@ class SlurmExecutor(Executor):
         )
         self._folder.save_submission(submission)
         if not options.repro:
-            session.history.remember((), session.out / FILE_NAME)  # So that a bare --attach finds it.
+            session.history.remember(None, session.out / FILE_NAME)  # So that a bare --attach finds it.
         queue = self._follow(submission)
         for work, answer in first:
             self._ask(queue, work, answer)

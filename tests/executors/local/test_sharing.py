@@ -86,7 +86,7 @@ def as_nobody(folder):
     shutil.chown(home, "nobody")
     reads = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
     words = [needs.program("setpriv"), "--reuid=nobody", "--regid=nogroup", "--clear-groups", *reads]
-    return words, {"HOME": home, "HWMATRIX_HOME": home, "TMPDIR": home}
+    return words, {"HOME": home, "HWMATRIX_HOME": home, "HWMATRIX_HISTORY": home, "TMPDIR": home}
 
 
 def test_four_runs_share_eight_gpus_while_one_is_killed(open_folder):

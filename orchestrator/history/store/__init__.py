@@ -1,0 +1,1 @@
+"""The SQLite file: its tables, and how results get in and out."""
