@@ -25,6 +25,8 @@ class Environment(Struct, frozen=True, kw_only=True):
     data: str | None = None
     #: The backend's handle on the source.
     source: str = ""
+    #: Whether jobs start through the image's entrypoint.
+    keeps_entrypoint: bool = False
 
 
 class TestRule(Struct, frozen=True):

@@ -12,14 +12,15 @@ from orchestrator.plan.environment import environment_spec
 from orchestrator.plan.planner import Planner
 from orchestrator.plan.settings import templates
 from orchestrator.project import Project
-from orchestrator.spec.model import Dockerfile
+from orchestrator.spec.model import ImageEntry
 from orchestrator.spec.types import Text
 
 
 def missing_files(project: Project) -> Iterator[Problem]:
     """These are only warnings, since an earlier step of a pipeline may make the file."""
     planner, layers = project.planner, project.planner.rules.layers
-    dockerfiles = [layer.image.dockerfile for layer in layers if isinstance(layer.image, Dockerfile)]
+    images = [layer.image for layer in layers if isinstance(layer.image, ImageEntry)]
+    dockerfiles = [image.dockerfile for image in images if image.dockerfile]
     for name in _filled(dockerfiles, "image", planner, _dockerfile_of):
         if not os.path.isfile(project.root / name):
             yield Problem(f"image: '{name}' does not exist (looked for {project.root / name})", name.place)

@@ -23,9 +23,14 @@ def normalised(name: str) -> str:
 class Base(Struct, frozen=True, kw_only=True):
     """An image's name, or a Dockerfile: relative to the project, or to the built-in images/ if `builtin`."""
 
+    #: May hold ${VAR}.
     name: str | None = None
     dockerfile: str | None = None
     args: tuple[tuple[str, str], ...] = ()
+    target: str | None = None
+    context: str | None = None
+    #: Whether commands go through the image's entrypoint.
+    entrypoint: bool = False
     builtin: bool = False
 
     @property

@@ -112,14 +112,14 @@ class Sources:
     def __init__(self, root: Path, out: Path | None = None) -> None:
         """`out` is the run's own output, which is never source."""
         self._root = root
-        self._outputs = [path for path in (out, *machine_settings().own_paths) if path]
+        self.outputs = [path for path in (out, *machine_settings().own_paths) if path]
         self._snapshots: Memo[Snapshot] = Memo()
 
     def of(self, source: Source) -> Snapshot:
         try:
             return self._snapshots.get(
                 (source.include, source.exclude),
-                lambda: Snapshot(self._root, list_source(self._root, source, self._outputs)),
+                lambda: Snapshot(self._root, list_source(self._root, source, self.outputs)),
             )
         except OSError as error:
             raise NotBuilt(f"cannot copy the source: {error}", "host") from error

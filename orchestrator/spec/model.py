@@ -42,11 +42,15 @@ class HardwareEntry(Struct, frozen=True, kw_only=True):
     place: Place | None = None
 
 
-class Dockerfile(Struct, frozen=True, kw_only=True):
-    """A base that is built here."""
+class ImageEntry(Located, frozen=True, kw_only=True):
+    """A base: an image's name, or a Dockerfile that is built here."""
 
-    dockerfile: Annotated[Text, doc("Its path, relative to matrix.yaml.")]
+    name: Annotated[Text | None, doc("An image. `${VAR}` and `${VAR:-default}` expand.")] = None
+    dockerfile: Annotated[Text | None, doc("Instead of `name`: its path, relative to matrix.yaml.")] = None
     args: Annotated[dict[str, Text], doc("Build arguments.")] = {}
+    target: Annotated[Text | None, doc("The stage to build; by default the last.")] = None
+    context: Annotated[Text | None, doc("The folder that the Dockerfile copies from, relative to matrix.yaml.")] = None
+    entrypoint: Annotated[bool, doc("Start builds and tests through the image's entrypoint.")] = False
 
 
 class SourceEntry(Struct, frozen=True, kw_only=True):
@@ -114,7 +118,7 @@ class Layer(Located, frozen=True, kw_only=True):
     """Settings, which are the same in `defaults`, a suite and a rule."""
 
     run: Annotated[Texts | None, doc("A command or a list, each in its own `bash -eo pipefail`.")] = None
-    image: Annotated[Text | Dockerfile | None, doc("The base: a name or a Dockerfile. By default the recipe's.")] = None
+    image: Annotated[Text | ImageEntry | None, doc("The base: a name or a Dockerfile. By default the recipe's.")] = None
     apt: Annotated[Texts, doc("System packages on top of the base. They add up.")] = ()
     pip: Annotated[Texts, doc("Lines of a requirements file, `-r`, `-c` and `-f` too. They add up.")] = ()
     dependencies: Annotated[

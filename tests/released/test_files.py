@@ -182,6 +182,14 @@ def test_hardware(project):
     ]
 
 
+def test_images():
+    cells = open_project(DATA / "release-2-image").select().cells
+    assert [said(cell.settings.image) for cell in cells] == [
+        {"dockerfile": "ci/Dockerfile", "target": "test", "context": "ci"},
+        {"name": "${REGISTRY}/base:1", "entrypoint": True},
+    ]
+
+
 def key_of(struct, name):
     """An inherited key counts once."""
     return next(f"{owner.__name__}.{name}" for owner in struct.__mro__ if name in owner.__annotations__)

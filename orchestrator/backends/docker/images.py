@@ -39,6 +39,18 @@ class Image:
         return (self.config.get("User") or "0").split(":")[0] in ("0", "root")
 
     @property
+    def entrypoint(self) -> list[str]:
+        return list(self.config.get("Entrypoint") or ())
+
+    @property
+    def keeps_entrypoint(self) -> bool:
+        return bool(self.labels.get(layout.ENTRYPOINT))
+
+    def with_labels(self, labels: Mapping[str, str]) -> "Image":
+        """As if it had these too."""
+        return Image(self.name, self.details | {"Config": self.config | {"Labels": {**self.labels, **labels}}})
+
+    @property
     def inventory(self) -> Installed | None:
         """None for a base, even one that someone built on a layer and so inherits its labels."""
         is_layer = self.name.startswith(f"hwmatrix-{self.labels.get(layout.KIND)}:") and layout.PARENT in self.labels

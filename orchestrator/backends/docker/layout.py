@@ -30,6 +30,8 @@ INVENTORY = "hwmatrix.inventory"
 NOTICES = "hwmatrix.notices"
 #: Under `install_from`: names the record of `install`.
 INSTALL_RECORD = "hwmatrix.install-record"
+#: Not empty where commands go through the entrypoint.
+ENTRYPOINT = "hwmatrix.entrypoint"
 #: On a volume of prepared data: the image that it belongs to.
 IMAGE = "hwmatrix.image"
 #: What a layer really stands on. The origin is empty for a recipe's base, of which any edition serves.

@@ -191,11 +191,23 @@ class _Converter:
             lock = self.parse(values.lock_file, layer.lock) if layer.lock else None
         return Dependencies(project=project, groups=tuple(sorted(groups)), extras=tuple(sorted(extras)), lock=lock)
 
-    def image(self, image: Text | model.Dockerfile) -> Base:
+    def image(self, image: Text | model.ImageEntry) -> Base:
         if isinstance(image, Text):
             return Base(name=self.parse(values.word, image))
-        args = tuple((name, str(value)) for name, value in image.args.items())
-        return Base(dockerfile=self.parse(values.not_blank, image.dockerfile), args=args)
+        if (image.name is None) == (image.dockerfile is None):
+            self.problems.append(Problem("image: needs either `name` or `dockerfile`", image.place))
+        elif image.name is not None:
+            for key in ("args", "target", "context"):
+                if getattr(image, key):
+                    self.problems.append(Problem(f"image: `{key}` needs `dockerfile`, not `name`", image.places[key]))
+        return Base(
+            name=None if image.name is None else self.parse(values.word, image.name),
+            dockerfile=None if image.dockerfile is None else self.parse(values.not_blank, image.dockerfile),
+            args=tuple((name, str(value)) for name, value in image.args.items()),
+            target=None if image.target is None else self.parse(values.word, image.target),
+            context=None if image.context is None else self.parse(values.not_blank, image.context),
+            entrypoint=image.entrypoint,
+        )
 
     def source(self, source: model.SourceEntry) -> Source:
         return Source(

@@ -1,22 +1,28 @@
 """The image at the bottom: found, pulled, built from a Dockerfile, or stood in for by the bootstrap image."""
 
+import dataclasses
+import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from docker.credentials.errors import StoreError
-
-from orchestrator.backends.docker import archives, layout
-from orchestrator.backends.docker.building import dockerfiles
+from orchestrator.backends.docker import entrypoints, layout
+from orchestrator.backends.docker.building import api_builds
+from orchestrator.backends.docker.building.buildkit import BuildRequest
+from orchestrator.backends.docker.building.cached_builds import CachedBuilds, proxies_for_builds
 from orchestrator.backends.docker.building.dockerfiles import Dockerfile
-from orchestrator.backends.docker.engine.connection import Engine, follow, unless_stopped
+from orchestrator.backends.docker.engine.connection import Engine, unless_stopped
 from orchestrator.backends.docker.images import Image, find_image, made_image
 from orchestrator.backends.docker.registry.transfers import Transfers
+from orchestrator.backends.docker.runtime.containers import Containers
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, BackendUnavailable, NotBuilt
 from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import Base, Retry
 from orchestrator.plan.environment import EnvironmentSpec
+from orchestrator.source.snapshot import original
 from orchestrator.util import build_locks, paths
 from orchestrator.util.digests import digest
 from orchestrator.util.disk_cache import recall, remember
@@ -26,34 +32,64 @@ DEFAULT_PYTHON = "3.11"
 _DEFAULT = Base(dockerfile="python/Dockerfile", builtin=True)
 #: How long a registry that was out of reach is left alone, where the bootstrap image can stand in.
 _REST_SECONDS = 24 * 3600
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::-([^}]*))?\})")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ChosenBase:
+    """The image that an environment stands on, and how to come by it."""
+
     name: str
     dockerfile: Dockerfile | None = None
+    #: Whether it has been built already, and is named by its content.
+    is_built: bool = False
     #: Whether it gets pytest, as every base but the cell's own does.
     equipped: bool = True
     from_recipe: bool = False
     #: Its Python, where that is known without looking inside.
     python: str | None = None
+    keeps_entrypoint: bool = False
+
+    @property
+    def key(self) -> str:
+        """What the names of the layers above take from it."""
+        return f"{self.name} with its entrypoint" if self.keeps_entrypoint else self.name
 
     @property
     def pulls(self) -> list[str]:
+        if self.is_built:
+            return []
         return self.dockerfile.parents if self.dockerfile else [self.name]
 
 
 class Bases:
-    def __init__(self, engine: Engine, context: BuildContext, packages: Packages) -> None:
+    """Chooses each environment's base, and brings it here."""
+
+    def __init__(self, engine: Engine, containers: Containers, context: BuildContext, packages: Packages) -> None:
         self._engine = engine
+        self._containers = containers
         self._context = context
         self._packages = packages
         self._transfers = Transfers(engine, context)
+        self._cached_builds = CachedBuilds(engine, context, packages)
         self._chosen: Memo[ChosenBase] = Memo()
         self._images: Memo[Image] = Memo()
 
     def choose(self, spec: EnvironmentSpec) -> ChosenBase:
-        """Needs no engine."""
+        """Needs no engine, so where a build names the base, this has the name from the last one."""
+        return self._choose(spec, may_build=False)
+
+    def resolve(self, spec: EnvironmentSpec) -> ChosenBase:
+        """Builds the base where that is what names it. Raises `NotBuilt`."""
+        return self._choose(spec, may_build=True)
+
+    def push(self, base: ChosenBase, retry: Retry) -> dict[str, bool]:
+        """By reference, whether it had to be pushed. Most bases need not be, since their layers hold them."""
+        if base.is_built and base.dockerfile:
+            return self._cached_builds.push(base.name, base.dockerfile, retry)
+        return {}
+
+    def _choose(self, spec: EnvironmentSpec, *, may_build: bool) -> ChosenBase:
         own = spec.image
         if own is None and (name := machine_settings().base_image):
             return ChosenBase(name=name)
@@ -61,15 +97,32 @@ class Bases:
         python = (spec.python or DEFAULT_PYTHON) if base.builtin else None
 
         def choose() -> ChosenBase:
-            dockerfile = None
-            if base.dockerfile:
-                root = paths.IMAGES if base.builtin else self._context.root
-                args = {**({"PYTHON": python} if python else {}), **dict(base.args)}
-                dockerfile = Dockerfile(root / base.dockerfile, root, args)
-            name = dockerfile.image if dockerfile else str(base.name)
-            return ChosenBase(name=name, dockerfile=dockerfile, equipped=not own, from_recipe=not own, python=python)
+            if base.name:
+                chosen = ChosenBase(name=_expanded(base.name))
+            elif python:
+                args = {"PYTHON": python, **dict(base.args)}
+                builtin = Dockerfile(paths.IMAGES / str(base.dockerfile), paths.IMAGES, args)
+                chosen = ChosenBase(name=builtin.image, dockerfile=builtin)
+            else:
+                chosen = self._of_dockerfile(base, spec, may_build=may_build)
+            return dataclasses.replace(
+                chosen, equipped=not own, from_recipe=not own, python=python, keeps_entrypoint=base.entrypoint
+            )
 
-        return self._chosen.get((base, python, own is None), choose)
+        return self._chosen.get((base, python, own is None, may_build), choose)
+
+    def _of_dockerfile(self, base: Base, spec: EnvironmentSpec, *, may_build: bool) -> ChosenBase:
+        builds, root, key = self._cached_builds, self._context.root, digest(base)
+        if name := builds.settled_name(key):
+            return ChosenBase(name=name, is_built=True)
+        dockerfile = _read(base, root)
+        if not may_build:
+            name = builds.last_name(key, dockerfile)
+        elif builds.takes(dockerfile, from_recipe=spec.image is None):
+            if self._context.for_other_machines:  # That copy has links in place of ignored files.
+                dockerfile = _read(base, original(root))
+            name = builds.build(key, dockerfile, spec.retry)
+        return ChosenBase(name=name or dockerfile.image, dockerfile=dockerfile, is_built=bool(name))
 
     def require(self, specs: Sequence[EnvironmentSpec], spared: Callable[[EnvironmentSpec], bool]) -> None:
         """Raise `BackendUnavailable` if recipes' bases are needed and there is no way to any of them."""
@@ -104,10 +157,13 @@ class Bases:
     def here(self, base: ChosenBase) -> Image | None:
         """What `get` would give, if that takes neither a pull nor a build."""
         found = find_image(self._engine, base.name)
-        if found and not (base.dockerfile and self._is_stale(found, base)):
+        if found and (base.is_built or not base.dockerfile or not self._is_stale(found, base)):
             return found
         resting = not self._context.rebuild and recall("unreachable", digest(base.pulls), within=_REST_SECONDS)
         return self._stand_in(base) if resting else None
+
+    def try_entrypoint(self, image: Image, log: Log) -> None:
+        entrypoints.require_a_wrapper(self._containers, image, log)
 
     def origin(self, base: ChosenBase) -> str:
         """Which images the user's own base starts from here, alike on every engine. Empty if any will do."""
@@ -118,6 +174,8 @@ class Bases:
     def _get(self, base: ChosenBase, retry: Retry) -> Image:
         if found := self.here(base):
             return found
+        if base.is_built:
+            raise BackendError(f"the image {base.name}, which the Dockerfile gave, is not on this engine", cause="host")
         try:
             for name in base.pulls:
                 self._pull(name, retry)
@@ -161,31 +219,42 @@ class Bases:
             layout.CHECKOUT: layout.checkout(self._context.root),
             layout.FAMILY: digest(self._parents(base)),
         }
-        # The engine keeps these arguments out of the image's history.
-        proxies = {name: value for name, value in self._packages.settings.env("").items() if "_proxy" in name.lower()}
-        options: dict[str, object] = {"tag": base.name, "labels": labels, "network_mode": "host"}
-        options["buildargs"] = proxies | dockerfile.args
-        options |= {"dockerfile": dockerfiles.NAME, "forcerm": True, "rm": True, "nocache": self._context.rebuild}
 
         def build(log: Log) -> Image:
-            self._packages.context_files(None, {})
-            with (
-                build_locks.building(base.name, self._context.stop),
-                archives.packed(archives.file_members(dockerfile.files)) as context,
-            ):
-                try:
-                    follow(
-                        "build the Dockerfile",
-                        lambda: self._engine.api.build(fileobj=context, custom_context=True, decode=True, **options),
-                        log,
-                    )
-                except StoreError:  # The SDK asks the helper for every login that it has.
-                    remedy = "mend it, or take it out of Docker's config.json"
-                    raise BackendError(
-                        f"Docker's credential helper is missing or fails; {remedy}", cause="host"
-                    ) from None
+            request = BuildRequest(
+                dockerfile=dockerfile,
+                tag=base.name,
+                labels=labels,
+                proxies=proxies_for_builds(self._packages),
+                from_scratch=self._context.rebuild,
+            )
+            with build_locks.building(base.name, self._context.stop):
+                api_builds.build_from_copied_files(self._engine, request, log)
             return made_image(self._engine, base.name)
 
         return self._context.steps.once(
             base.name, "base image", retry, lambda log: unless_stopped(self._context.stop, lambda: build(log))
         )
+
+
+def _read(base: Base, root: Path) -> Dockerfile:
+    def placed(path: str) -> Path:
+        """A copy of the project has nothing of what lies outside it."""
+        return (original(root) if os.path.normpath(path).startswith("..") else root) / path
+
+    context = placed(base.context) if base.context else None
+    return Dockerfile(placed(str(base.dockerfile)), root, dict(base.args), target=base.target, context=context)
+
+
+def _expanded(name: str) -> str:
+    def value_of(found: re.Match[str]) -> str:
+        variable, default = found[1] or found[2], found[3]
+        value = machine_settings().environ.get(variable) or default
+        if value is None:
+            raise NotBuilt(f"image: {name} needs the variable {variable}, which is not set", "config")
+        return value
+
+    expanded = _VARIABLE.sub(value_of, name)
+    if not re.fullmatch(r"\w[\w.:/@+-]*|\[.+", expanded):
+        raise NotBuilt(f"image: {name} gives '{expanded}', which cannot name an image", "config")
+    return expanded

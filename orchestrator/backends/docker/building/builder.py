@@ -38,7 +38,7 @@ class DockerBuilder(Builder):
         self._engine = engine
         self._packages = Packages(context)
         workshop = Workshop(engine, containers, context, self._packages)
-        self._bases = Bases(engine, context, self._packages)
+        self._bases = Bases(engine, containers, context, self._packages)
         self._maker = LayerMaker(workshop, self._packages)
         self._source_layers = SourceLayers(context, workshop, self._maker, self._packages)
         self._uses = build_locks.Uses()
@@ -52,13 +52,20 @@ class DockerBuilder(Builder):
             raise BackendUnavailable(str(error)) from error
 
     def planned(self, spec: EnvironmentSpec) -> Environment:
-        name = self._plan(spec, self._bases.choose(spec), dry=True)[-1].name
-        return Environment(name=name, id=name, data=volume_name(spec, name), source=layout.source_path(spec.source))
+        chosen = self._bases.choose(spec)
+        name = self._plan(spec, chosen, dry=True)[-1].name
+        return Environment(
+            name=name,
+            id=name,
+            data=volume_name(spec, name),
+            source=layout.source_path(spec.source),
+            keeps_entrypoint=chosen.keeps_entrypoint,
+        )
 
     def build(self, spec: EnvironmentSpec) -> Environment:
         retry = spec.retry
         try:
-            chosen = self._bases.choose(spec)
+            chosen = self._bases.resolve(spec)
             recorded = self._recorded(spec, chosen)
             layers = self._plan(spec, chosen, dry=False, on=recorded.top.name if recorded else None)
             stack = self._stacks.get(chosen, layers, retry, on=recorded)
@@ -80,14 +87,17 @@ class DockerBuilder(Builder):
             python=held.python,
             packages=held.packages,
             data=data,
+            keeps_entrypoint=chosen.keeps_entrypoint,
             source=layout.source_path(spec.source),
         )
 
     def push(self, spec: EnvironmentSpec, *, source: bool) -> dict[str, bool]:
-        chosen = self._bases.choose(spec)
-        layers = [layer for layer in self._plan(spec, chosen, dry=False) if source or not layer.holds_source]
         try:
-            return self._stacks.push(chosen, layers, spec.retry) if layers else {}
+            chosen = self._bases.resolve(spec)
+            layers = [layer for layer in self._plan(spec, chosen, dry=False) if source or not layer.holds_source]
+            if not layers:
+                return {}
+            return self._bases.push(chosen, spec.retry) | self._stacks.push(chosen, layers, spec.retry)
         except BackendError as error:
             raise NotBuilt(str(error), error.cause or "engine") from error
 
@@ -141,11 +151,11 @@ class DockerBuilder(Builder):
         return Stack((found.top,), found.ancestry) if found and has_recorded_versions(found.top, spec.pins) else None
 
     def _plan(self, spec: EnvironmentSpec, base: ChosenBase, *, dry: bool, on: str | None = None) -> list[Layer]:
-        """Names come from declared inputs alone, so this needs no engine. `on` stands for the layers of packages."""
+        """Names come from the base's and from declared inputs. `on` stands for the layers of packages."""
         spec = self._packages.completed(spec)
         python = spec.python or base.python
         tools = ("pytest",) if base.equipped else ()
-        layers, below = [], on or base.name
+        layers, below = [], on or base.key
         wanted = functools.partial(self._packages.layers, spec, tools=tools, python_is_sure=bool(python), dry=dry)
         for packages in () if on else wanted(python=python or DEFAULT_PYTHON):
             below = layout.image_name(packages.kind, below, packages.digest)

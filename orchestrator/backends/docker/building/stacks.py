@@ -54,6 +54,10 @@ class Stack:
     def top(self) -> Image:
         return self.images[-1]
 
+    def with_labels(self, labels: dict[str, str]) -> "Stack":
+        """As if its top had these, which the layers that are made on it really get."""
+        return Stack((*self.images[:-1], self.top.with_labels(labels)), self.ancestry | labels, self.height)
+
     def plus(self, image: Image) -> "Stack":
         return Stack((*self.images, image), self.ancestry, self.height + 1)
 
@@ -75,6 +79,7 @@ class Stacks:
         for layer in layers:
             self._uses.add(layer.name)
         stack = on or self._starts.get((layers[-1].name, base.from_recipe), lambda: self._start(base, layers, retry))
+        stack = stack.with_labels({layout.ENTRYPOINT: "kept" if base.keeps_entrypoint else ""})
         for layer in layers[stack.height :]:
             self._uses.add(f"id {stack.top.id}")  # Another run's rebuild may take the name.
             ensure = functools.partial(self._ensure, layer, stack, retry)
@@ -184,6 +189,8 @@ class Stacks:
             with build_locks.building(layer.name, self._context.stop):
                 if built_meanwhile := current():
                     return built_meanwhile
+                if parent.keeps_entrypoint and parent.inventory is None:
+                    self._bases.try_entrypoint(parent, log)
                 layer.make(parent, layer.name, labels, log)
                 self.grown_families |= {layer.family} - {""}
                 return made_image(self._engine, layer.name)

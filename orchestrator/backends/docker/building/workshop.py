@@ -13,7 +13,7 @@ import msgspec
 from docker.types import Mount
 
 from orchestrator.backends.command_line import Places, launch, secret_values
-from orchestrator.backends.docker import archives, layout
+from orchestrator.backends.docker import archives, entrypoints, layout
 from orchestrator.backends.docker.engine.connection import Engine, follow, may_pass, unless_stopped
 from orchestrator.backends.docker.images import Image
 from orchestrator.backends.docker.runtime.arguments import bind_mounts
@@ -30,6 +30,8 @@ from orchestrator.packages.layers import Packages
 SCRIPT_FILE = f"{layout.CONTEXT}/build.sh"
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _DEVICES = "NVIDIA_VISIBLE_DEVICES"
+#: Parts an answer from what an entrypoint printed before it.
+_ANSWER = "hwmatrix-answer"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,8 +88,11 @@ class Workshop:
                 container.put("/", script.unpacked)
             with archives.packed(archives.file_members(files)) as archive:
                 container.put(layout.CONTEXT, archive)
-            ending = container.run(log)
+            tail = entrypoints.Tail(log)
+            ending = container.run(tail)
             if ending.exit_code:
+                if tail.misses_a_program_or_module and (advice := entrypoints.advice(image)):
+                    self._context.steps.notice(advice)
                 cause: Cause | None = "oom" if ending.oom_killed else None
                 message = f"{script.what} failed with exit code {ending.exit_code}"
                 raise BackendError(message, cause=cause, exit_code=ending.exit_code)
@@ -154,13 +159,14 @@ class Workshop:
 
     def _ask(self, image: Image, script: str) -> bytes:
         output: list[bytes] = []
-        with self._containers.create(_idle(image, f"({script}) 2>/dev/null")) as container:
-            ending = container.run(output.append)
+        errors: list[bytes] = []
+        with self._containers.create(_idle(image, f"echo {_ANSWER}; ({script}) 2>/dev/null")) as container:
+            ending = container.run(output.append, stderr=errors.append)
         if ending.exit_code:
             raise BackendError(
-                f"{image.name} cannot run `sh`: {b''.join(output).decode(errors='replace')}", cause="config"
+                f"{image.name} cannot run `sh`: {b''.join(output + errors).decode(errors='replace')}", cause="config"
             )
-        return b"".join(output)
+        return b"".join(output).rpartition(f"{_ANSWER}\n".encode())[2]
 
     def inventory(self, image: Image) -> Installed:
         return image.inventory or Installed.read(self._ask(image, installed.SCRIPT))
@@ -175,9 +181,7 @@ class Workshop:
 def _idle(image: Image, script: str) -> dict[str, Any]:
     """A container with no device, no network, and no variable that a commit must not keep."""
     return {
-        "image": image.id,
-        "entrypoint": ["sh"],
-        "command": ["-ec", script],
+        **entrypoints.shell(image, script),
         "environment": {_DEVICES: "void"},
         "network_mode": "none",
         "use_config_proxy": False,

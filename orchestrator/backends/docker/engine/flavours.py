@@ -39,6 +39,11 @@ class Flavour:
         return self.product == "Podman"
 
     @property
+    def numbers(self) -> tuple[int, ...]:
+        """The release's first two."""
+        return _numbers(self.release)
+
+    @property
     def loads_bare_layers(self) -> bool:
         """Whether it loads an image from an archive that leaves out the layers that it already has."""
         return self.store == "classic"

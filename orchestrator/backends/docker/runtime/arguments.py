@@ -8,7 +8,7 @@ from typing import Any
 from docker.types import Mount
 
 from orchestrator.backends.command_line import Places, launch, one_line
-from orchestrator.backends.docker import layout
+from orchestrator.backends.docker import entrypoints, layout
 from orchestrator.backends.docker.runtime.devices import Access, container_devices
 from orchestrator.backends.job import Job
 
@@ -68,10 +68,12 @@ def create_arguments(job: Job, source: str, access: Access) -> dict[str, Any]:
     }
     arguments = _merged({name: value for name, value in own.items() if value}, job.docker)
     chosen_env = _as_mapping(job.docker.get("environment", {}))
-    entrypoint, *command = started.words
+    if job.environment.keeps_entrypoint:
+        command = entrypoints.in_folder(source, started.words)
+    else:
+        arguments["entrypoint"], command = list(started.words[:1]), list(started.words[1:])
     return arguments | {
         "environment": {**devices.default_env, **chosen_env, **started.env, **devices.env},
-        "entrypoint": [entrypoint],
         "image": job.environment.id,
         "command": command,
     }

@@ -1,6 +1,7 @@
 """Runs jobs in containers."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from orchestrator.agent import inline_output
 from orchestrator.backends.api import Host, Runtime
 from orchestrator.backends.checks import Check
 from orchestrator.backends.command_line import secret_values, time_limit
-from orchestrator.backends.docker import archives, layout
+from orchestrator.backends.docker import archives, entrypoints, layout
 from orchestrator.backends.docker.checks import check_access, check_disks, check_engine
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.engine.endpoint import is_remote
@@ -95,7 +96,17 @@ class DockerRuntime(Runtime):
         if job.in_place:
             checkout = Mount(host=str(self._context.root), path=job.environment.source, writable=True)
             job = replace(job, mounts=(checkout, *job.mounts))
-        return self._fallbacks.run(job.gpus, partial(self._run_with, job, log, out))
+        tail = entrypoints.Tail(log)
+        ending = self._fallbacks.run(job.gpus, partial(self._run_with, job, tail, out))
+        if ending.exit_code and tail.misses_a_program_or_module:
+            self._point_out_the_entrypoint(job.environment)
+        return ending
+
+    def _point_out_the_entrypoint(self, environment: Environment) -> None:
+        with suppress(BackendError):  # The job's own end is what counts.
+            image = find_image(self._engine, environment.id)
+            if image and (advice := entrypoints.advice(image)):
+                self._context.steps.notice(advice)
 
     def _run_with(self, job: Job, log: Log, out: Path, access: Access) -> JobExit:
         output = Output(log, out)

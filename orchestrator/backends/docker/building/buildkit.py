@@ -1,0 +1,116 @@
+"""Builds a Dockerfile with `docker buildx`, since the SDK cannot speak to BuildKit."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.backends.docker.building.dockerfiles import Dockerfile
+from orchestrator.backends.docker.engine.connection import unless_stopped
+from orchestrator.backends.docker.engine.endpoint import find_endpoint
+from orchestrator.build_context import Log
+from orchestrator.errors import BackendError
+from orchestrator.machine_settings import machine_settings
+
+_PARENT = re.compile(rb"^#\d+ \[.*internal\] load metadata for (\S+)")
+_CHOOSE_AN_ENGINE = ("DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH")
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildRequest:
+    """One build of a Dockerfile, for whichever builder."""
+
+    dockerfile: Dockerfile
+    tag: str
+    labels: Mapping[str, str]
+    #: Build arguments that builders keep out of the image's history and out of their cache's keys.
+    proxies: Mapping[str, str]
+    from_scratch: bool
+    #: Patterns of what the build must not see in its context.
+    ignored: Sequence[str] = ()
+    #: An image in a registry whose layers may serve.
+    cache_from: str | None = None
+
+
+def find_buildx() -> list[str] | None:
+    """The words that start it. DOCKER_BUILDKIT=0 turns it off, as it does for `docker build`."""
+    environ = machine_settings().environ
+    if environ.get("DOCKER_BUILDKIT") == "0":
+        return None
+    if alone := shutil.which("docker-buildx"):
+        return [alone]
+    if docker := shutil.which("docker"):
+        asked = subprocess.run([docker, "buildx", "version"], capture_output=True, stdin=subprocess.DEVNULL)
+        if b"docker/buildx" in asked.stdout:  # Podman's `docker` script answers with Buildah's version.
+            return [docker, "buildx"]
+    return None
+
+
+def build(buildx: Sequence[str], request: BuildRequest, log: Log, stop: threading.Event) -> set[str]:
+    """Leaves the image in the engine, and gives the names of those that it started from."""
+    parents = set()
+
+    def read(process: "subprocess.Popen[bytes]") -> int:
+        for line in process.stdout or ():
+            log(line)
+            if parent := _PARENT.match(line):
+                parents.add(parent[1].decode())
+        return process.wait()
+
+    with tempfile.TemporaryDirectory(prefix="hwmatrix-") as folder:
+        # An ignore file beside the Dockerfile takes the place of the context's, so the checkout is not touched.
+        copy = Path(folder, request.dockerfile.path.name)
+        copy.write_bytes(request.dockerfile.text)
+        Path(f"{copy}.dockerignore").write_bytes(os.fsencode("\n".join(request.ignored)))
+        argv = [*buildx, "build", "--file", str(copy), *_options(request), str(request.dockerfile.context.absolute())]
+        _log.debug("%s builds %s", " ".join(buildx), request.dockerfile.path)
+        try:
+            process = subprocess.Popen(
+                argv, env=_env(request), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            )
+        except OSError as error:
+            raise BackendError(f"cannot start {buildx[0]}: {error}", cause="host") from error
+        try:
+            exit_code = unless_stopped(stop, lambda: read(process))
+        finally:
+            process.kill()  # BuildKit gives up a build whose client has gone.
+    if exit_code:
+        raise BackendError(f"docker buildx failed with exit code {exit_code}", exit_code=exit_code)
+    return parents
+
+
+def _options(request: BuildRequest) -> list[str]:
+    dockerfile = request.dockerfile
+    # The engine's own builder, since any other cannot see its images.
+    options = ["--builder=default", "--load", "--progress=plain", "--network=host", f"--tag={request.tag}"]
+    options += [f"--label={name}={value}" for name, value in request.labels.items()]
+    # By name alone, so that no password is on the command line.
+    options += [f"--build-arg={name}" for name in request.proxies if name not in dockerfile.args]
+    # The image then carries its cache's keys, for the machines that get it from a registry.
+    args = {"BUILDKIT_INLINE_CACHE": "1", **dockerfile.args}
+    options += [f"--build-arg={name}={value}" for name, value in args.items()]
+    if dockerfile.target:
+        options.append(f"--target={dockerfile.target}")
+    if request.from_scratch:
+        options.append("--no-cache")
+    if request.cache_from:
+        options.append(f"--cache-from={request.cache_from}")
+    return options
+
+
+def _env(request: BuildRequest) -> dict[str, str]:
+    """Names the engine outright: under a Docker context, the builder called `default` would be another engine's."""
+    endpoint = find_endpoint()
+    env = {name: value for name, value in machine_settings().environ.items() if name not in _CHOOSE_AN_ENGINE}
+    env |= {**request.proxies, "DOCKER_HOST": endpoint.address, "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
+    if endpoint.certificates:
+        env["DOCKER_CERT_PATH"] = str(endpoint.certificates)
+        env["DOCKER_TLS_VERIFY" if endpoint.verify else "DOCKER_TLS"] = "1"
+    return env
