@@ -17,11 +17,21 @@ Log = Callable[[bytes], None]
 class Steps(Protocol):
     """Runs the steps of builds, and carries their messages to the user."""
 
-    def once(self, key: str, label: str, retry: Retry, work: Callable[[Log], T], *, quick: bool = False) -> T:
+    def once(
+        self,
+        key: str,
+        label: str,
+        retry: Retry,
+        work: Callable[[Log], T],
+        *,
+        quick: bool = False,
+        resumes: bool = False,
+    ) -> T:
         """Do `work`, shown as `label`, with a log, trying again after a transient `BackendError`.
 
         All who ask for one `key` in a run share one result, or one `NotBuilt`. Only a few steps go on at once, so
-        `work` must not ask for another; a `quick` one does not wait its turn.
+        `work` must not ask for another; a `quick` one does not wait its turn. One that `resumes` where it
+        failed, as a pull does, is cheap to try again however long it took.
         """
 
     def notice(self, text: str) -> None:

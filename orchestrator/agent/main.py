@@ -8,7 +8,7 @@ import shlex
 import sys
 from typing import Any, NoReturn
 
-from . import environment, inline_output
+from . import environment, inline_output, inventory
 from .plugin.hwmatrix_pytest import protocol
 from .processes import Stopped, Supervisor, say, shell_argv
 from .rank_log import RankLog
@@ -38,7 +38,8 @@ class CellProcess:
 
             use_ccache(self.env)
         with open(os.path.join(self.records, protocol.PYTEST_JOB), "w") as file:
-            file.write(json.dumps({"source": os.getcwd(), "rules": self.job.get("rules", [])}))
+            for_pytest = {key: self.job[key] for key in ("rules", "versions", "narrowed") if key in self.job}
+            file.write(json.dumps({"source": os.getcwd(), **for_pytest}))
 
     def run(self, commands: list[str]) -> int:
         environment.offer_plugin(self.env, self.job.get("own_interpreter", False), self.records, commands)
@@ -48,7 +49,9 @@ class CellProcess:
 
             artifacts = Artifacts(self.job["artifacts"], self.out, self.journal)
         try:
-            return self._run_canaries() or self._run_commands(commands)
+            code = self._run_canaries() or self._run_commands(commands)
+            self._record_versions()
+            return code
         except Stopped as stop:
             self._explain(stop)
             return stop.exit_code
@@ -67,18 +70,30 @@ class CellProcess:
         self.stack_dumps.show()
         say(str(stop))
 
-    def _run_canaries(self) -> int:
-        if not self.job.get("canaries"):
-            return 0
-        for number, program in enumerate(self.job["canaries"]):
+    def _record_versions(self) -> None:
+        if self.job.get("versions") and os.path.isdir(self.records):
+            target = shlex.quote(os.path.join(self.records, protocol.INSTALLED))
+            self.supervisor.run([*shell_argv(self.env), f"exec >{target} 2>/dev/null\n{inventory.SCRIPT}"], self.env)
+
+    def _canary_commands(self) -> list[str]:
+        commands = []
+        for number, program in enumerate(self.job.get("canaries", [])):
             # As a file, so that a folder in the source cannot stand in for the installed framework.
             script = os.path.join(self.records, f"canary-{number}.py")
             with open(script, "w", encoding="utf-8") as file:
                 file.write(program)
+            commands.append(_python_command(script))
+        return [*commands, *self.job.get("canary_commands", [])]
+
+    def _run_canaries(self) -> int:
+        commands = self._canary_commands()
+        if not commands:
+            return 0
+        for number, command in enumerate(commands):
             log = RankLog(os.path.join(self.records, f"canary-{number}.log"))
             code = None
             try:
-                code = self.supervisor.run([*shell_argv(self.env), _python_command(script)], self.env, log)
+                code = self.supervisor.run([*shell_argv(self.env), command], self.env, log)
             finally:
                 log.close()
                 if code != 0:
@@ -110,6 +125,8 @@ class CellProcess:
         if failure is None:
             return 0
         command = int(env[protocol.COMMAND_VARIABLE])
+        for rank, exit_code, output in failure.later:
+            self.journal.write("later-rank", rank=rank, exit_status=exit_code, output=output)
         self.journal.write("ranks", command=command, rank=failure.rank, stopped=failure.stopped, output=failure.output)
         return failure.exit_code
 

@@ -29,6 +29,8 @@ class Failure:
         self.output = output
         #: The ranks that were ended through no fault of their own.
         self.stopped = stopped
+        #: The other ranks that failed by themselves, each with its exit code and output.
+        self.later: list[tuple[int, int, str]] = []
 
 
 def run_ranks(launcher: Launcher, argv: list[str], env: dict[str, str]) -> Failure | None:
@@ -70,7 +72,7 @@ def _blame(launcher: Launcher) -> Failure | None:
         if rank is None:
             # The rank with the real error may have printed it and then hung on its way out.
             outputs = {rank: launcher.logs[rank].tail() for rank in running}
-            hung = [rank for rank, output in outputs.items() if _TRACEBACK in output and not _lost_its_peer(output)]
+            hung = [rank for rank, output in outputs.items() if _TRACEBACK in output and not lost_its_peer(output)]
             rank = (hung or failed)[0]
         found: tuple[int | None, int, str] | None = (
             rank,
@@ -79,15 +81,22 @@ def _blame(launcher: Launcher) -> Failure | None:
         )
     else:
         found = launcher.own_failure()
-    return found and Failure(*found, stopped=[rank for rank in running if rank != found[0]])
+    if found is None:
+        return None
+    failure = Failure(*found, stopped=[rank for rank in running if rank != found[0]])
+    for rank in failed:
+        if rank != failure.rank and _is_own_failure(launcher, rank, exits[rank]):
+            failure.later.append((rank, exits[rank], launcher.logs[rank].tail()))
+    return failure
 
 
 def _first_real_failure(launcher: Launcher, exits: dict[int, int]) -> int | None:
-    for rank, code in exits.items():
-        if code in _OWN_FAULTS or (code and not _lost_its_peer(launcher.logs[rank].tail())):
-            return rank
-    return None
+    return next((rank for rank, code in exits.items() if _is_own_failure(launcher, rank, code)), None)
 
 
-def _lost_its_peer(output: str) -> bool:
+def _is_own_failure(launcher: Launcher, rank: int, code: int) -> bool:
+    return code in _OWN_FAULTS or (code != 0 and not lost_its_peer(launcher.logs[rank].tail()))
+
+
+def lost_its_peer(output: str) -> bool:
     return bool(_LOST_PEER.search(output.rpartition(_TRACEBACK)[2]))

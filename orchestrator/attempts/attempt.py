@@ -11,20 +11,25 @@ from msgspec.structs import replace
 from orchestrator.attempts.backend_errors import diagnose_error
 from orchestrator.attempts.canaries import ProvenGpus
 from orchestrator.attempts.events import Progress
-from orchestrator.attempts.jobs import canaries_of, make_job, setting_of
+from orchestrator.attempts.jobs import has_full_canary, make_job, setting_of
 from orchestrator.attempts.masking import keep_artifacts, masked_records
 from orchestrator.attempts.work import Allocation, Work
 from orchestrator.backends.api import Backend
 from orchestrator.backends.job import Job
+from orchestrator.causes.classify import Diagnosis, deserves_another_try, failures_in
 from orchestrator.errors import BackendError, Cancelled, MissingMount, Refusal
 from orchestrator.judging.attempt_record import AppliedVerdict, AttemptFailure, AttemptRecord
 from orchestrator.judging.job_records import done_file, read_records
-from orchestrator.judging.judge import Observation, failure_of_tests, judge
+from orchestrator.judging.judge import judge
+from orchestrator.judging.observation import Observation
+from orchestrator.judging.proofs.environment import wrong_when_built, wrong_when_run
+from orchestrator.judging.proofs.failures import failures_of_runners
+from orchestrator.judging.proofs.tests_ran import narrows
 from orchestrator.judging.reported_test import ReportedTest
 from orchestrator.judging.test_results import TestResults
 from orchestrator.plan.verdicts import facts_at_run_time, in_force
 from orchestrator.results.record import Attempt
-from orchestrator.util.logfile import LogFile
+from orchestrator.util.logfile import KEPT_BYTES, LogFile
 from orchestrator.util.secrets import Secrets
 
 MOST_RESTARTS = 5
@@ -58,16 +63,24 @@ class _AttemptRun:
         facts = facts_at_run_time(work.cell, work.environment.packages, place.gpus)
         self._verdicts = in_force(work.cell, bench.today, facts)
         # After a known flake only what failed runs again. After anything else the cell starts over.
-        carried = work.earlier[-1].tests if work.earlier and work.earlier[-1].is_known_flake else ()
-        self._tests = TestResults([AppliedVerdict.of(rule) for rule in self._verdicts.tests], carried)
+        carried = work.earlier[-1] if work.earlier and work.earlier[-1].is_known_flake else AttemptRecord()
+        self._tests = TestResults([AppliedVerdict.of(rule) for rule in self._verdicts.tests], carried.tests)
+        #: What other runners failed in the jobs before a restart, which is no second chance for them.
+        self._failed_before: list[Diagnosis] = []
         self._attempt = Attempt(started=time.time(), gpus=[gpu.id for gpu in place.gpus])
         setting = setting_of(bench.backend.name, work.cell, work.environment, place.gpus)
-        self._record = AttemptRecord(setting=replace(setting, shared_gpu=place.shared))
+        self._record = AttemptRecord(
+            setting=replace(setting, shared_gpu=place.shared),
+            wrong_version=carried.wrong_version,
+            min_tests=0 if narrows(bench.args) else work.cell.settings.min_tests,
+        )
 
     def execute(self) -> AttemptRecord:
         record, attempt = self._record, self._attempt
         if skip := self._verdicts.skip:
             return replace(record, refusal=Refusal("skipped", str(skip.reason)))
+        if wrong := wrong_when_built(self._work.cell, self._work.environment):
+            return replace(record, refusal=Refusal("not-built", wrong, "config"))
         self._bench.progress.running(self._work.cell.id, attempt.gpus)
         started = time.monotonic()
         try:
@@ -98,11 +111,15 @@ class _AttemptRun:
 
     def _failure_for(self, error: BackendError, log: LogFile) -> AttemptFailure:
         self._attempt.exit_code = None
-        diagnosis = diagnose_error(error, log, "start", self._work.cell.settings.retry)
+        retry = self._work.cell.settings.retry
+        output = log.tail()
+        diagnosis = diagnose_error(error, log, "start", retry)
         # A failure that was seen before the error is no less real for it.
-        if real := self._tests.failed_in_this_attempt():
-            return failure_of_tests(real)
-        return AttemptFailure(diagnosis.cause, diagnosis.evidence)
+        tests, others = self._tests.failed_in_this_attempt(), self._failed_before + failures_in(output, retry.patterns)
+        if tests or others:
+            return AttemptFailure.of(*others, tests=tests)
+        is_unexplained = deserves_another_try(diagnosis, "start")
+        return AttemptFailure(diagnosis.cause, diagnosis.evidence, is_unexplained_start=is_unexplained)
 
     def _run_until_settled(self, log: LogFile) -> AttemptFailure | None:
         done = self._tests.settled_keys()
@@ -110,11 +127,14 @@ class _AttemptRun:
             seen = self._run_job(log, done)
             crashed = self._crash_to_get_past(seen)
             if crashed is None:
-                return judge(seen, self._tests)
+                return judge(seen, self._tests, self._failed_before)
             if self._attempt.restarts == MOST_RESTARTS:
                 evidence = f"gave up after {MOST_RESTARTS + 1} crashes or hangs, the last in {crashed.id}"
                 log.say(evidence)
-                return judge(seen, self._tests) if self._tests.failed() else AttemptFailure("crash", evidence)
+                if self._tests.failed():
+                    return judge(seen, self._tests, self._failed_before)
+                return AttemptFailure("crash", evidence)
+            self._failed_before += failures_of_runners(seen)
             self._attempt.restarts += 1
             done |= {test.key for test in seen.records.tests if test.outcome != "not-run"}
             log.say(f"{crashed.id} did not finish; the remaining tests go on in a fresh start")
@@ -126,7 +146,7 @@ class _AttemptRun:
         if not crashed and some_are_left:  # xdist replaces only so many workers.
             crashed = [test for test in seen.records.tests if test.crashed]
         # An excused crash cut short the commands after it, whose own failures must still be found.
-        excused = any(self._tests[test.key].diagnosis is None for test in crashed)
+        excused = any(not self._tests[test.key].diagnoses for test in crashed)
         return crashed[0] if crashed and (excused or some_are_left) else None
 
     def _run_job(self, log: LogFile, done: set[str]) -> Observation:
@@ -145,14 +165,21 @@ class _AttemptRun:
             self._attempt.artifacts += [str(path.relative_to(bench.out)) for path in keep_artifacts(out, bench.secrets)]
         _log.debug("%s: %s, with %d tests reported", self._work, job_exit, len(records.tests))
         self._attempt.exit_code = job_exit.exit_code
-        self._record.saw_pytest |= bool(records.sessions)
         if records.canary == "passed":
             bench.proven.add(self._work, gpus)
-        checks_every_framework = bool(gpus) and len(canaries_of(cell)) == len(cell.builds) > 0
-        self._record.gpu_verified = checks_every_framework and (was_proven or records.canary == "passed")
-        seen = Observation(job_exit, records, log.tail(), cell.settings, canary_due=bool(job.instructions.canaries))
-        self._tests.enter(records.tests, seen.diagnose_test)
+        self._record.gpu_verified = bool(gpus) and has_full_canary(cell) and (was_proven or records.canary == "passed")
+        canary_due = bool(job.instructions.canaries or job.instructions.canary_commands)
+        seen = Observation(job_exit, records, log.tail(2 * KEPT_BYTES), cell.settings, canary_due, narrows(bench.args))
+        self._enter(seen)
         return seen
+
+    def _enter(self, seen: Observation) -> None:
+        work, record = self._work, self._record
+        self._tests.enter(seen.records.tests, seen.diagnose_test)
+        record.saw_runner |= bool(seen.records.sessions or any(seen.summaries))
+        record.counts = seen.counts
+        record.was_dealt_nothing |= seen.was_dealt_nothing
+        record.wrong_version = record.wrong_version or wrong_when_run(work.cell, work.environment, seen.records)
 
     def _job(self, done: set[str], *, canary: bool) -> Job:
         work, place = self._work, self._place

@@ -30,4 +30,5 @@ class ProvenGpus:
 def _setup(work: Work) -> str:
     """A cell's own settings can hide the GPU as well as its image can."""
     settings = work.cell.settings
-    return repr((work.environment.id, settings.env, settings.mounts, settings.docker, canaries_of(work.cell)))
+    canaries = canaries_of(work.cell) + settings.canary
+    return repr((work.environment.id, settings.env, settings.mounts, settings.docker, canaries))

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from orchestrator.backends.job import Environment, Instructions, Job, TestRule
 from orchestrator.hardware.model import Gpu
 from orchestrator.judging.attempt_record import Setting
+from orchestrator.judging.proofs.environment import names_to_check
+from orchestrator.judging.proofs.tests_ran import narrows
 from orchestrator.leases.pool import Need
 from orchestrator.plan.cell import Cell, EnvChange, Verdict
 from orchestrator.plan.matrix.vocabulary import variable_for
@@ -47,6 +49,11 @@ def canaries_of(cell: Cell) -> tuple[str, ...]:
     return tuple(build.canary for build in cell.builds if build.canary)
 
 
+def has_full_canary(cell: Cell) -> bool:
+    """Whether its canaries, once passed, show that it can use its GPUs."""
+    return bool(cell.settings.canary) or len(canaries_of(cell)) == len(cell.builds) > 0
+
+
 def make_job(
     cell: Cell,
     environment: Environment,
@@ -77,6 +84,9 @@ def make_job(
         instructions=Instructions(
             timeout=settings.timeout,
             canaries=canaries_of(cell) if canary and gpus else (),
+            canary_commands=settings.canary if canary and gpus else (),
+            versions=names_to_check(cell),
+            narrowed=narrows(args),
             ranks=max(1, len(gpus)) if settings.ranks == "per-gpu" else settings.ranks,
             launcher=settings.launcher,
             pin_ranks=settings.affinity == "launcher",

@@ -18,12 +18,16 @@ def masked_records(records: JobRecords, secrets: Secrets) -> JobRecords:
 
     def masked(test: ReportedTest) -> ReportedTest:
         file = test.file and mask(test.file)
-        return replace(test, id=mask(test.id), message=mask(test.message), detail=mask(test.detail), file=file)
+        also = tuple(map(masked, test.also))
+        return replace(
+            test, id=mask(test.id), message=mask(test.message), detail=mask(test.detail), file=file, also=also
+        )
 
     return replace(
         records,
         tests=tuple(map(masked, records.tests)),
         failed_output=records.failed_output and mask(records.failed_output),
+        later_ranks=tuple(each._replace(output=mask(each.output)) for each in records.later_ranks),
         problems=tuple(map(mask, records.problems)),
     )
 

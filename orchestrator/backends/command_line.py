@@ -45,7 +45,10 @@ def launch(job: Job, places: Places, *, in_container: bool) -> Launch:
         for name, change in changes.items()
         if change.unset or change.append or change.remove
     }
-    instructions = replace(job.instructions, env=for_agent, own_interpreter=in_container)
+    canary_commands = tuple(_commands(replace(job, commands=job.instructions.canary_commands, args=()), places))
+    instructions = replace(
+        job.instructions, env=for_agent, canary_commands=canary_commands, own_interpreter=in_container
+    )
     env["HWMATRIX_OUT"] = places.out
     if instructions != Instructions():
         env["HWMATRIX_JOB"] = msgspec.json.encode(instructions).decode()

@@ -21,6 +21,8 @@ class Environment(Struct, frozen=True, kw_only=True):
     python: str | None = None
     #: Installed distributions by normalised name.
     packages: dict[str, str] = {}
+    #: Those that were there before `install`, if it has one.
+    before_install: dict[str, str] = {}
     #: The backend's handle on what `prepare` made.
     data: str | None = None
     #: The backend's handle on the source.
@@ -45,6 +47,12 @@ class Instructions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     env: dict[str, EnvChange] = {}
     #: Python programs that must succeed before the commands.
     canaries: tuple[str, ...] = ()
+    #: Shell commands that must too. They may still hold {{source}} and {{out}}.
+    canary_commands: tuple[str, ...] = ()
+    #: The distributions, and `python`, whose versions are to be recorded.
+    versions: tuple[str, ...] = ()
+    #: Whether the run's own arguments pick out some tests, so that one pytest of several may be left with none.
+    narrowed: bool = False
     ranks: int | None = None
     launcher: Literal["env", "mpi"] = "env"
     #: Whether the launcher pins ranks to CPUs.

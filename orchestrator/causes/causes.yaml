@@ -300,6 +300,7 @@ canary: |
 #   through: a frame of the traceback must match; for `network`, the traceback must also show an outside peer.
 #   phases: where the rule holds.                within: only that many lines from the end count.
 #   since: only lines from the last of these on count.      warnings: they count as well.
+#   link: the fault is the fabric's, so no GPU is retired for it.
 rules:
   # A wrong result is a failure, whatever else went wrong beside it.
   - cause: test
@@ -849,9 +850,11 @@ rules:
     because: &rank_killed |
       exited on signal 9\b|terminated with signal sigkill|failed \(exitcode: -9\)
   - cause: device
+    link: true
     since: *progress
     match: *fabric
   - cause: device
+    link: true
     match: |
       watchdog caught collective operation timeout
     because: *fabric

@@ -87,6 +87,7 @@ class Rule(msgspec.Struct, forbid_unknown_fields=True):
     within: int | None = None
     since: Patterns | None = None
     warnings: bool = False
+    link: bool = False
 
     def evidence(self, lines: Sequence[str], context: Sequence[str]) -> str | None:
         recent = lines[-self.within :] if self.within else lines

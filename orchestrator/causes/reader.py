@@ -4,10 +4,18 @@ import re
 import signal
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from orchestrator.causes.normalise import as_evidence, lines_of, without_test_name
 from orchestrator.causes.patterns import Diagnosis, TracebackContext, gravest, knowledge
-from orchestrator.causes.tracebacks import ParsedException, failed_tests, reported, sign_of_failed_test, tracebacks
+from orchestrator.causes.tracebacks import (
+    ParsedException,
+    failed_tests,
+    reported,
+    sign_of_failed_test,
+    tracebacks,
+    was_uncaught,
+)
 from orchestrator.causes.unexplained import deserves_another_try
 from orchestrator.errors import RETRIED_CAUSES, Cause, Phase
 
@@ -19,6 +27,13 @@ _MESSAGE_LINES = 60
 _CHAIN_LINKS = 6
 #: How runners report success, as in "0 tests failed" and "Failures: 0".
 _COUNT_OF_NONE = re.compile(r"(?i)(?:^|[,;] )0 (?:tests? )?(?:error|fail)|(?:errors|failures|failed)[:=] ?0\b")
+#: How a shell says that a signal ended one of its programs, and how many lines before that may say why.
+_KILLED = re.compile(
+    r"(?:\S.{0,200}: line \d+: +\d+ )?"
+    r"(?:Aborted|Segmentation fault|Bus error|Floating point exception|Illegal instruction)"
+    r"(?:$| \(core dumped\)|  )"
+)
+_LAST_WORDS = 20
 
 _SIGNALS: dict[int, Cause] = {
     signal.SIGILL: "incompatible",
@@ -36,12 +51,37 @@ _EXIT_CODES: dict[int, Cause] = {124: "timeout", 126: "config", 127: "config"}
 def read(
     output: str, phase: Phase, exit_code: int | None, failures: Sequence[str], patterns: Sequence[tuple[str, Cause]]
 ) -> Diagnosis:
-    reader = _Reader(phase, exit_code, [(re.compile(source), cause) for source, cause in patterns])
+    reader = _reader(phase, exit_code, patterns)
     lines = lines_of(output)
     if failures:
         found = reader.tests(reported(_filled(lines_of(text)), lines) for text in dict.fromkeys(failures))
     else:
         found = reader.log(lines)
+        if phase == "test" and found.cause in RETRIED_CAUSES and not failed_tests(lines):
+            found = gravest([found, *reader.programs(lines, crashes=True)])
+    return _tidy(found)
+
+
+def read_programs(
+    output: str, exit_code: int | None, patterns: Sequence[tuple[str, Cause]], crashes: bool
+) -> list[Diagnosis]:
+    return list(map(_tidy, _reader("test", exit_code, patterns).programs(lines_of(output), crashes)))
+
+
+def read_unfinished(output: str, patterns: Sequence[tuple[str, Cause]]) -> list[Diagnosis]:
+    reader, lines = _reader("test", None, patterns), lines_of(output)
+    if failures := failed_tests(lines):
+        return [_tidy(reader.tests(failures))]
+    if sign := sign_of_failed_test(lines):
+        return [_tidy(Diagnosis("test", sign))]
+    return list(map(_tidy, reader.programs(lines, crashes=True)))
+
+
+def _reader(phase: Phase, exit_code: int | None, patterns: Sequence[tuple[str, Cause]]) -> "_Reader":
+    return _Reader(phase, exit_code, [(re.compile(source), cause) for source, cause in patterns])
+
+
+def _tidy(found: Diagnosis) -> Diagnosis:
     return found._replace(evidence=as_evidence(found.evidence))
 
 
@@ -72,6 +112,22 @@ class _Reader:
         if may_be_retried and not failures and (sign := sign_of_failed_test(lines)):
             return self._real(sign)
         return found
+
+    def programs(self, lines: list[str], crashes: bool) -> list[Diagnosis]:
+        lines = _filled(lines)
+        ended = [raised for raised in tracebacks(lines) if was_uncaught(raised) and not _is_echo(raised)]
+        distinct = {_headline(raised): raised for raised in ended}
+        found = [self._exception(raised, lines[-_END_LINES:]) or self._by_type(raised) for raised in distinct.values()]
+        deaths = [index for index, line in enumerate(lines) if crashes and _KILLED.match(line)]
+        if deaths and self._by_exit_code():
+            deaths.pop()  # That one ended the job, and is read with all that led to it.
+        for index in deaths:
+            last_words = lines[max(0, index - _LAST_WORDS) : index + 1]
+            # What a program raises before it dies is already in `found`.
+            own = list(takewhile(lambda line: line.strip() not in distinct, reversed(last_words)))[::-1]
+            found.append(knowledge().diagnose(own, self.phase) or Diagnosis("crash", lines[index]))
+        # Scripts try an import to see whether they must install something.
+        return [diagnosis for diagnosis in found if diagnosis.cause != "config"]
 
     def _ending(self, lines: list[str]) -> Diagnosis:
         # Whatever went wrong before a step that succeeded was overcome.

@@ -7,6 +7,7 @@ from itertools import pairwise, takewhile
 
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):$")
 _FRAME = re.compile(r'\s*File "[^"]*", line \d+')
+_TOP_FRAME = re.compile(r'\s*File "[^"]*", line \d+, in (?:<module>|_run_module_as_main)$')
 _EXCEPTION = re.compile(r"(?:[\w<>]+\.)*(?:[A-Z_]\w*|gaierror|timeout|error)(?::|$)")
 _CAUSED = "The above exception was the direct cause"
 _INTERRUPTED = "During handling of the above exception"
@@ -14,7 +15,9 @@ _INTERRUPTED = "During handling of the above exception"
 _PYTEST_PART = re.compile(r"=+ (.+?) =+$")
 _PYTEST_TEST = re.compile(r"_+ (?!_ )\S.* _+$")
 _PYTEST_CAPTURED = re.compile(r"-+ Captured .+ -+$")
-_PYTEST_SUMMARY = re.compile(r"(?:FAILED|ERROR) (?=\S*(?:\.py|::))[^\s\[]+(?:\[.*?\](?= - |$))?(?: - (.*))?$")
+_PYTEST_SUMMARY = re.compile(
+    r"(?:FAILED|ERROR) (?:\[[\d.]+s\] )?(?=\S*(?:\.py|::))[^\s\[]+(?:\[.*?\](?= - |$))?(?: - (.*))?$"
+)
 _PYTEST_COUNTS = re.compile(r"=* ?(?:\d+ \w+, )*\d+ (?:failed|errors?)(?:, \d+ \w+)* in [\d.]+ ?s")
 _PYTEST_PROGRESS = re.compile(r"\S+::.* FAILED\b|\[gw\d+\] .*FAILED |\S+\.py [.sxXE]*F[.sxXEF]*(?:\s|$)")
 _UNITTEST_TEST = re.compile(r"(?:FAIL|ERROR)(?: \[[\d.]+s\])?: \S+ \(.*\)|(?:FAIL|ERROR): [\w.]*test[\w.]*$")
@@ -75,6 +78,11 @@ def tracebacks(lines: list[str]) -> list[ParsedException]:
             raised = replace(raised, origin=origin, on_purpose=_CAUSED in earlier.lines[link], trace=trace)
         found.append(raised)
     return found
+
+
+def was_uncaught(raised: ParsedException) -> bool:
+    """A traceback that a handler prints starts at that handler, and not at the top of the program."""
+    return any(_TRACEBACK.search(line) and _TOP_FRAME.match(frame) for line, frame in pairwise(raised.trace))
 
 
 def _openings(lines: list[str]) -> list[int]:

@@ -1,26 +1,60 @@
 """All that is known of one attempt. It has no status: `conclude` gives that. It travels as JSON between machines."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from orchestrator.causes.classify import Diagnosis
+from orchestrator.causes.classify import Diagnosis, gravest
 from orchestrator.errors import Cause, Place, Refusal, is_excusable
+from orchestrator.judging.reported_test import JUNIT_KEY
 from orchestrator.plan.cell import Facts, Verdict, VerdictKind
 from orchestrator.results.record import Attempt, Device, Image, TestResult
 
 
+class Finding(NamedTuple):
+    """One of the failures of an attempt."""
+
+    cause: Cause
+    evidence: str
+    #: Whether a `flaky` rule on its test covers it.
+    is_flaky: bool = False
+
+
 class AttemptFailure(NamedTuple):
+    """The gravest of an attempt's failures, which speaks for them all."""
+
     cause: Cause
     evidence: str
     #: Whether a verdict for the whole cell may cover it.
     excusable: bool = False
-    #: Whether the tests that failed are all that went wrong.
-    only_tests: bool = False
+    #: All of them. Empty if there is no other.
+    findings: tuple[Finding, ...] = ()
+    #: Whether the job did not start, for a reason that no pattern knows.
+    is_unexplained_start: bool = False
 
     @classmethod
-    def of(cls, diagnosis: Diagnosis) -> "AttemptFailure":
-        return cls(diagnosis.cause, diagnosis.evidence, is_excusable(diagnosis.cause))
+    def of(cls, *others: Diagnosis, tests: Sequence["JudgedTest"] = ()) -> "AttemptFailure":
+        found = [
+            (Diagnosis(diagnosis.cause, f"{test.result.id}: {diagnosis.evidence}"), _is_flaky(test.verdict))
+            for test in tests
+            for diagnosis in test.diagnoses
+        ]
+        found += [(diagnosis, False) for diagnosis in others]
+        findings = [Finding(one.cause, one.evidence, flaky and is_excusable(one.cause)) for one, flaky in found]
+        worst = gravest([diagnosis for diagnosis, _ in found])
+        return cls(worst.cause, worst.evidence, all(is_excusable(one.cause) for one in findings), tuple(findings))
+
+    def each(self) -> tuple[Finding, ...]:
+        return self.findings or (Finding(self.cause, self.evidence),)
+
+
+class Counts(NamedTuple):
+    """Tests that are known only by a runner's summary line."""
+
+    ran: int = 0
+    skipped: int = 0
+    failed: int = 0
 
 
 class AppliedVerdict(Struct, frozen=True):
@@ -43,10 +77,12 @@ class JudgedTest(Struct, omit_defaults=True):
     key: str
     result: TestResult
     verdict: AppliedVerdict | None = None
-    #: Set while the test stands as failed.
-    diagnosis: Diagnosis | None = None
+    #: One for each failure, while the test stands as failed.
+    diagnoses: tuple[Diagnosis, ...] = ()
     #: Whether it passed although its verdict expects a failure.
     surprise: bool = False
+    #: Whether it stands for a file or a fixture that failed.
+    is_group: bool = False
 
 
 class Setting(Struct, kw_only=True):
@@ -76,20 +112,37 @@ class AttemptRecord(Struct, kw_only=True):
     #: The verdicts on tests, each with whether it matched any.
     test_rules: list[tuple[AppliedVerdict, bool]] = []
     gpu_verified: bool = False
-    saw_pytest: bool = False
+    #: Whether any test runner was seen.
+    saw_runner: bool = False
+    counts: Counts = Counts()
+    #: Whether a runner had no test since all went to other shards.
+    was_dealt_nothing: bool = False
+    #: How a version that the id names was seen to differ while it ran.
+    wrong_version: str | None = None
+    min_tests: int = 0
+
+    def is_flaky(self, finding: Finding) -> bool:
+        """Whether a `flaky` rule covers it: on its test, or on the whole cell."""
+        of_the_code = self.failure is not None and (self.failure.excusable or bool(self.failure.findings))
+        return finding.is_flaky or (_is_flaky(self.verdict) and of_the_code and is_excusable(finding.cause))
 
     @property
     def is_known_flake(self) -> bool:
         """Whether `flaky` rules cover all that went wrong."""
-        if self.failure is None or not self.failure.excusable:
-            return False
-        if _is_flaky(self.verdict):
-            return True
-        return self.failure.only_tests and all(_is_flaky(test.verdict) for test in self.tests if test.diagnosis)
+        return self.failure is not None and all(map(self.is_flaky, self.failure.each()))
+
+    @property
+    def tests_ran(self) -> int:
+        ran = [test for test in self.tests if test.result.status != "skipped" and not test.is_group]
+        in_reports = sum(test.key.startswith(JUNIT_KEY) for test in ran)
+        # A runner that writes a report prints its summary too.
+        return len(ran) + max(0, self.counts.ran - in_reports)
 
     @property
     def all_skipped(self) -> bool:
-        return {test.result.status for test in self.tests} == {"skipped"}
+        if self.counts.ran or any(test.result.status != "skipped" for test in self.tests):
+            return False
+        return bool(self.tests or self.counts.skipped or self.was_dealt_nothing)
 
 
 def _is_flaky(verdict: AppliedVerdict | None) -> bool:

@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from orchestrator.errors import MACHINE_CAUSES, Cause
 from orchestrator.judging.attempt_record import AppliedVerdict, AttemptFailure, AttemptRecord, Setting
+from orchestrator.judging.proofs.failures import with_unanswered_failures
+from orchestrator.judging.proofs.tests_ran import too_few_ran
 from orchestrator.judging.test_results import strict_rule_broken
 from orchestrator.results.combine import one_after_another
-from orchestrator.results.record import CellResult, Status
+from orchestrator.results.record import TESTED, CellResult, Status
 
 
 class _Outcome(NamedTuple):
@@ -21,9 +23,23 @@ class _Outcome(NamedTuple):
 def conclude(blank: CellResult, records: Sequence[AttemptRecord]) -> CellResult:
     """`blank` is the cell's entry from before it ran."""
     results: list[CellResult] = []
-    for record in records:
+    for record in [*records[:-1], _with_missing_proof(records)]:
         results.append(_as_if_alone(record, results[-1] if results else blank))
     return one_after_another(results)
+
+
+def _with_missing_proof(records: Sequence[AttemptRecord]) -> AttemptRecord:
+    """The last record, as failed if it would pass without one of the proofs that no single job can give."""
+    last = records[-1]
+    status = _outcome(last).status
+    if last.wrong_version and status in {*TESTED, "skipped"}:
+        return replace(last, failure=AttemptFailure("config", last.wrong_version))
+    if status not in ("passed", "skipped", "unavailable"):
+        return last
+    last = with_unanswered_failures(records)
+    if not (last.failure or last.refusal) and (too_few := too_few_ran(last)):
+        return replace(last, failure=AttemptFailure("config", too_few))
+    return last
 
 
 def _as_if_alone(record: AttemptRecord, before: CellResult) -> CellResult:
@@ -43,7 +59,7 @@ def _as_if_alone(record: AttemptRecord, before: CellResult) -> CellResult:
         judged_by=None,
     )
     if record.attempt and record.attempt.exit_code is not None and not record.refusal:
-        result.judged_by = "tests" if tests or record.saw_pytest else "exit-code"
+        result.judged_by = "tests" if tests or record.saw_runner else "exit-code"
     return result
 
 
@@ -64,7 +80,8 @@ def _outcome(record: AttemptRecord) -> _Outcome:
     if record.failure:
         return _outcome_of_failure(record.failure, record.verdict)
     if record.all_skipped:
-        return _Outcome("skipped", "every test was skipped")
+        has_tests = record.tests or record.counts.skipped
+        return _Outcome("skipped", "every test was skipped" if has_tests else "every test was left to other shards")
     if record.verdict and record.verdict.kind == "xfail" and record.verdict.strict:
         return _Outcome("failed", strict_rule_broken(record.verdict), "test")
     return _Outcome("passed")

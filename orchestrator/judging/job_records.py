@@ -5,16 +5,20 @@ import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.agent.plugin.hwmatrix_pytest import protocol
-from orchestrator.judging.journals import Event, PytestRun, read_events, read_pytest_runs
+from orchestrator.agent.ranks import lost_its_peer
+from orchestrator.causes.classify import is_echo
+from orchestrator.judging.journals import Event, PytestRun, WhyEmpty, read_events, read_pytest_runs
 from orchestrator.judging.junit import pytest_name, read_junit
 from orchestrator.judging.reported_test import JUNIT_KEY, Outcome, ReportedTest
+from orchestrator.packages.installed import Installed
 
 #: A test that some ranks skip has still passed.
 _WORST_FIRST: tuple[Outcome, ...] = ("failed", "running", "not-run", "xfailed", "passed", "skipped")
@@ -32,6 +36,19 @@ class Session(Struct, frozen=True, kw_only=True):
     command: int
     #: False if it failed before collection: on its options, say, or on a conftest.py.
     began: bool
+    rank: int | None = None
+    has_failure: bool = False
+    why_empty: WhyEmpty | None = None
+    #: Its Python, and those of the packages that the cell's id names.
+    installed: Installed | None = None
+
+
+class LaterRank(NamedTuple):
+    """A rank that failed by itself, but not first."""
+
+    rank: int | None
+    exit_code: int | None
+    output: str
 
 
 class JobRecords(Struct, frozen=True, kw_only=True):
@@ -41,6 +58,9 @@ class JobRecords(Struct, frozen=True, kw_only=True):
     commands_finished: int = 0
     #: The end of the output of the canary that failed, or of the rank that failed first.
     failed_output: str | None = None
+    later_ranks: tuple[LaterRank, ...] = ()
+    #: What the cell's Python had when the commands had ended, if its id names any version.
+    installed: Installed | None = None
     sessions: tuple[Session, ...] = ()
     tests: tuple[ReportedTest, ...] = ()
     #: Whether there is JUnit XML, even with no test in it.
@@ -68,6 +88,10 @@ def read_records(out: Path) -> JobRecords:
         canary=None if canary is None else "passed" if canary.passed else "failed",
         commands_finished=len(events["command"]),
         failed_output=next((e.output for e in events["canary"] + events["ranks"] if e.output is not None), None),
+        later_ranks=tuple(LaterRank(e.rank, e.exit_status, e.output or "") for e in events["later-rank"]),
+        installed=_installed(inventory)
+        if (inventory := out / protocol.RECORDS / protocol.INSTALLED) in records
+        else None,
         sessions=tuple(map(_session, runs)),
         tests=tuple(tests),
         has_report=bool(reports),
@@ -92,7 +116,19 @@ def _session(run: PytestRun) -> Session:
         collect_only=run.header.collect_only,
         command=run.header.command,
         began=run.header.event == "session",
+        rank=run.header.rank,
+        has_failure=any(test.failures for test in run.tests.values()),
+        why_empty=run.why_empty,
+        installed=run.installed,
     )
+
+
+def _installed(path: Path) -> Installed | None:
+    """None if the job was stopped while it wrote the file."""
+    with suppress(OSError, ValueError):
+        if printed := path.read_bytes():
+            return Installed.read(printed)
+    return None
 
 
 def _plain_files(top: Path) -> Iterator[Path]:
@@ -112,14 +148,29 @@ def _merge_ranks(runs: list[PytestRun], failure: Event | None) -> list[ReportedT
             blamed, stopped = run.header.rank == failure.rank, run.header.rank in failure.stopped
         for test in run.tests.values():
             if stopped and test.outcome == "running":
-                test = replace(test, outcome="failed" if test.id in run.failed_at else "not-run")
+                test = replace(test.also[0], also=test.also[1:]) if test.also else replace(test, outcome="not-run")
             at_fault = blamed and test.outcome in ("failed", "running")
             order = not at_fault, _WORST_FIRST.index(test.outcome), run.failed_at.get(test.id, math.inf)
             views[test.key].append((order, test))
-    return [
-        replace(min(ranks, key=lambda view: view[0])[1], seconds=max(test.seconds for _, test in ranks))
-        for ranks in views.values()
-    ]
+    return [_as_one([test for _, test in sorted(ranks, key=lambda view: view[0])]) for ranks in views.values()]
+
+
+def _as_one(ranks: list[ReportedTest]) -> ReportedTest:
+    """The first, with the failures of the others, unless they only lost their peer."""
+    first, *others = ranks
+    if not others:
+        return first
+    distinct = {(failure.outcome, failure.message): failure for failure in first.failures}
+    for failure in (failure for test in others for failure in test.failures):
+        if failure.outcome == "running":
+            distinct["running", str(failure.rank)] = failure
+        elif not _only_lost_its_peer(failure.message):
+            distinct.setdefault((failure.outcome, failure.message), failure)
+    return replace(first, seconds=max(test.seconds for test in ranks), also=tuple(distinct.values())[1:])
+
+
+def _only_lost_its_peer(message: str) -> bool:
+    return not message.startswith("AssertionError") and (lost_its_peer(message) or is_echo(message))
 
 
 def _read_reports(files: list[Path], out: Path, problems: list[str]) -> list[list[ReportedTest]]:

@@ -15,12 +15,18 @@ from msgspec.structs import replace
 
 from orchestrator.agent.plugin.hwmatrix_pytest import protocol
 from orchestrator.judging.reported_test import Outcome, ReportedTest
+from orchestrator.packages.installed import Installed
 
 _LINE_LIMIT = 1 << 22
 _STACK_LIMIT = 1 << 18
 #: Characters of tracebacks kept from one journal; past them a failure keeps only its message.
 _DETAIL_BUDGET = 8 << 20
 _PYTEST_FRAME = re.compile(r'\n  File "[^"\n]*/(?:_pytest|pluggy|xdist|execnet|hwmatrix_pytest)/.*')
+_MOST_FAILURES = 50
+#: pytest adds this to the failures of a test's subtests.
+_OF_SUBTESTS = re.compile(r"contains \d+ failed subtests?")
+#: Why a pytest had no test: its files skipped themselves, other shards got them, or -m or -k left none.
+WhyEmpty = Literal["skipped", "elsewhere", "marker", "keyword"]
 _Count = Annotated[int, Meta(ge=0)]
 #: Within one run of one test, a later report replaces an earlier one only if it is worse.
 _SEVERITY: dict[Outcome, int] = {"not-run": 0, "passed": 1, "skipped": 2, "xfailed": 3, "failed": 4}
@@ -52,6 +58,9 @@ class Event(Struct, kw_only=True):
     stopped: tuple[int, ...] = ()
     path: str = ""
     text: str = ""
+    why: WhyEmpty | None = None
+    python: str | None = None
+    packages: dict[str, str] = {}
 
 
 def read_events(path: Path, problems: list[str]) -> Iterator[Event]:
@@ -84,6 +93,8 @@ class PytestRun:
     header: Event
     exit_status: int | None = None
     collected: int = 0
+    why_empty: WhyEmpty | None = None
+    installed: Installed | None = None
     tests: dict[str, ReportedTest] = field(default_factory=dict)
     failed_at: dict[str, float] = field(default_factory=dict)
     _running: set[str] = field(default_factory=set)
@@ -93,10 +104,20 @@ class PytestRun:
         test = self.tests.get(event.id)
         if event.event == "end":
             self.exit_status = event.exit_status
+        elif event.event == "empty":
+            self.why_empty = event.why
+        elif event.event == "installed":
+            self.installed = Installed(event.python, packages=event.packages)
         elif event.event == "test" and test is None:
             self.collected += event.collected
             self.tests[event.id] = ReportedTest(
-                id=event.id, key=event.key, outcome="not-run", rule=event.rule, only_listed=self.header.collect_only
+                id=event.id,
+                key=event.key,
+                outcome="not-run",
+                rule=event.rule,
+                only_listed=self.header.collect_only,
+                is_group=not event.collected,
+                rank=self.header.rank,
             )
         elif test is not None:
             self.tests[event.id] = self._advance(test, event)
@@ -108,8 +129,23 @@ class PytestRun:
         if event.event == "finish":
             self._running.discard(test.id)
             return replace(test, seconds=test.seconds + event.seconds)
-        if event.event != "report" or (_SEVERITY[event.outcome] <= _SEVERITY[test.outcome] and not event.crashed):
+        if event.event != "report":
             return test
+        if event.outcome == test.outcome == "failed":
+            return self._failed_again(test, event)
+        return self._reported(test, event) if _SEVERITY[event.outcome] > _SEVERITY[test.outcome] else test
+
+    def _failed_again(self, test: ReportedTest, event: Event) -> ReportedTest:
+        if event.crashed:
+            return replace(self._reported(test, event), also=tuple(test.failures))
+        is_known = any(failure.message == event.message for failure in test.failures)
+        if is_known or _OF_SUBTESTS.fullmatch(event.message) or len(test.also) > _MOST_FAILURES:
+            return test
+        if len(test.also) == _MOST_FAILURES:  # No pattern knows these words, so what goes unread is not retried.
+            event = replace(event, message="and more failures than are kept", detail="")
+        return replace(test, also=(*test.also, replace(self._reported(test, event), also=())))
+
+    def _reported(self, test: ReportedTest, event: Event) -> ReportedTest:
         if event.outcome == "failed":
             self.failed_at.setdefault(test.id, event.time)
         if event.file:
@@ -120,7 +156,8 @@ class PytestRun:
 
     def close(self, stack_files: list[Path]) -> None:
         for test_id in self._running:
-            self.tests[test_id] = replace(self.tests[test_id], outcome="running")
+            test = self.tests[test_id]
+            self.tests[test_id] = replace(test, outcome="running", detail="", also=tuple(test.failures))
         for test in self.tests.values():
             if test.crashed or test.outcome == "running":
                 detail = "\n".join(filter(None, [test.detail, _stack_of(test.id, stack_files)]))

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Outcome = Literal["passed", "failed", "skipped", "xfailed", "running", "not-run"]
 #: What the key of a test from JUnit XML starts with.
@@ -29,6 +30,16 @@ class ReportedTest(Struct, frozen=True, kw_only=True):
     crashed: bool = False
     #: Whether its pytest was never meant to run it, as under --collect-only.
     only_listed: bool = False
+    #: Whether it stands for a file or a fixture that failed, and so is not reported when that works.
+    is_group: bool = False
+    rank: int | None = None
+    #: Its other failures: on other ranks, and in other subtests and phases.
+    also: tuple["ReportedTest", ...] = ()
+
+    @property
+    def failures(self) -> list["ReportedTest"]:
+        own = [replace(self, also=())] if self.outcome in ("failed", "running") else []
+        return [*own, *self.also]
 
     @property
     def is_from_junit(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec.structs import replace
 
 from orchestrator.agent.plugin.hwmatrix_pytest.patterns import matches
-from orchestrator.causes.classify import Diagnosis
+from orchestrator.causes.classify import Diagnosis, gravest
 from orchestrator.errors import is_excusable
 from orchestrator.judging.attempt_record import AppliedVerdict, JudgedTest
 from orchestrator.judging.reported_test import ReportedTest
@@ -46,14 +46,14 @@ class TestResults:
         return list(self._tests.values())
 
     def failed(self) -> list[JudgedTest]:
-        return [test for test in self._tests.values() if test.diagnosis]
+        return [test for test in self._tests.values() if test.diagnoses]
 
     def failed_in_this_attempt(self) -> list[JudgedTest]:
         return list(filter(_failed_in_this_attempt, self._tests.values()))
 
     def settled_keys(self) -> set[str]:
         """Of the tests that need not run again."""
-        return {key for key, test in self._tests.items() if test.diagnosis is None}
+        return {key for key, test in self._tests.items() if not test.diagnoses}
 
     def not_run(self) -> list[str]:
         """Collected and left without an outcome, unless it was only listed and another pytest run gave it one."""
@@ -69,16 +69,15 @@ class TestResults:
         verdict = self._rules[test.rule] if test.rule is not None and 0 <= test.rule < len(self._rules) else None
         name = sys.intern(test.id)  # Most cells of a run have the same tests.
         failures = before.result.failures if before else []
-        judged = JudgedTest(
-            test.key, TestResult(id=name, status="passed", seconds=test.seconds, failures=failures), verdict
-        )
+        result = TestResult(id=name, status="passed", seconds=test.seconds, failures=failures)
+        judged = JudgedTest(test.key, result, verdict, is_group=test.is_group)
         if test.outcome in ("failed", "running"):
-            _fail(judged, test, diagnose(test))
+            _fail(judged, [(failure, diagnose(failure)) for failure in test.failures])
         elif test.outcome in ("skipped", "xfailed"):
             judged.result.status, judged.result.reason = test.outcome, test.message or None
         elif verdict and verdict.kind == "xfail":
             _pass_unexpectedly(judged, test, verdict)
-        elif verdict and before and before.diagnosis:
+        elif verdict and before and before.diagnoses:
             judged.result.reason = verdict.reason
         return judged
 
@@ -88,11 +87,11 @@ class TestResults:
         keys = {test.key for test in reported}
         for test in self.failed():
             if test.result.id in modules and test.key not in keys and not _failed_in_this_attempt(test):
-                test.result.status, test.diagnosis = "passed", None
+                test.result.status, test.diagnoses = "passed", ()
 
 
 def _failed_in_this_attempt(test: JudgedTest) -> bool:
-    return test.diagnosis is not None and bool(test.result.failures)
+    return bool(test.diagnoses and test.result.failures)
 
 
 def _matches_any(rule: AppliedVerdict, tests: Sequence[ReportedTest]) -> bool:
@@ -101,13 +100,21 @@ def _matches_any(rule: AppliedVerdict, tests: Sequence[ReportedTest]) -> bool:
     return any(matches(pattern, test_id) for test_id in ids for pattern in rule.tests)
 
 
-def _fail(judged: JudgedTest, test: ReportedTest, diagnosis: Diagnosis) -> None:
-    message = diagnosis.evidence if test.outcome == "running" else test.message
-    judged.result.failures.append(Failure(message=message, detail=test.detail, file=test.file, line=test.line))
-    if judged.verdict and judged.verdict.kind in _EXCUSED and is_excusable(diagnosis.cause):
+def _fail(judged: JudgedTest, failures: list[tuple[ReportedTest, Diagnosis]]) -> None:
+    standing = list(dict.fromkeys(diagnosis for _, diagnosis in failures))
+    if judged.verdict and judged.verdict.kind in _EXCUSED:
+        standing = [diagnosis for diagnosis in standing if not is_excusable(diagnosis.cause)]
+    worst = gravest(standing) if standing else failures[0][1]
+    # Reports show the last failure, and ranks that hang all say the same.
+    by_message = {}
+    for test, diagnosis in reversed(sorted(failures, key=lambda failure: failure[1] != worst)):  # noqa: C413
+        message = diagnosis.evidence if test.outcome == "running" else test.message
+        by_message[message] = Failure(message=message, detail=test.detail, file=test.file, line=test.line)
+    judged.result.failures += by_message.values()
+    if standing:
+        judged.result.status, judged.diagnoses = "failed", tuple(standing)
+    elif judged.verdict:
         judged.result.status, judged.result.reason = _EXCUSED[judged.verdict.kind], judged.verdict.reason
-    else:
-        judged.result.status, judged.diagnosis = "failed", diagnosis
 
 
 def _pass_unexpectedly(judged: JudgedTest, test: ReportedTest, verdict: AppliedVerdict) -> None:
@@ -115,7 +122,7 @@ def _pass_unexpectedly(judged: JudgedTest, test: ReportedTest, verdict: AppliedV
     if verdict.strict:
         message = strict_rule_broken(verdict)
         judged.result.failures.append(Failure(message=message, file=test.file, line=test.line))
-        judged.result.status, judged.diagnosis = "failed", Diagnosis("test", message)
+        judged.result.status, judged.diagnoses = "failed", (Diagnosis("test", message),)
 
 
 def strict_rule_broken(verdict: AppliedVerdict) -> str:

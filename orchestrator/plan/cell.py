@@ -171,6 +171,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     launcher: Literal["env", "mpi"] = "env"
     affinity: Literal["app", "container", "launcher"] = "app"
     timeout: float | None = None
+    canary: tuple[str, ...] = ()
+    min_tests: int = 0
     retry: Retry = Retry()
     runner: tuple[str, ...] = ()
     slurm: Slurm = Slurm()

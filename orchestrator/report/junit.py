@@ -9,6 +9,7 @@ from html import escape
 from typing import NamedTuple
 
 from orchestrator.results.analysis.failures import evidence, last_failure
+from orchestrator.results.combine import by_key
 from orchestrator.results.exit_code import explain_exit
 from orchestrator.results.parts import missing_parts
 from orchestrator.results.record import Attempt, CellResult, Failure, Results, TestResult
@@ -82,7 +83,9 @@ def _elements(cell: CellResult) -> Iterator[str]:
 
 
 def _cases(cell: CellResult) -> Iterator[Case]:
-    yield from (_test_case(test, cell) for test in cell.tests)
+    # Readers keep one case of each name, and a cell may run a test twice.
+    for (name, earlier), test in by_key(cell.tests).items():
+        yield _test_case(test, cell)._replace(name=f"{name} (run {earlier + 1})" if earlier else name)
     if (element := _own_element(cell)) is not None:
         yield _cell_case(cell, element)
 

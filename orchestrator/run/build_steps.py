@@ -15,7 +15,7 @@ from orchestrator.build_context import Log
 from orchestrator.causes.classify import Diagnosis
 from orchestrator.errors import BackendError, Cancelled, NotBuilt
 from orchestrator.plan.cell import Retry
-from orchestrator.run.retry import Again, is_retried, with_retries
+from orchestrator.run.retry import Again, again_outside_tests, with_retries
 from orchestrator.util.logfile import LogFile
 from orchestrator.util.secrets import Secrets
 
@@ -25,6 +25,7 @@ T = TypeVar("T")
 class _Try(NamedTuple):
     value: Any = None
     failure: Diagnosis | None = None
+    again: Again | None = None
 
 
 class BuildSteps:
@@ -40,7 +41,16 @@ class BuildSteps:
         self._lock = threading.Lock()
         self._turns = _Turns(at_once)
 
-    def once(self, key: str, label: str, retry: Retry, work: Callable[[Log], T], *, quick: bool = False) -> T:
+    def once(
+        self,
+        key: str,
+        label: str,
+        retry: Retry,
+        work: Callable[[Log], T],
+        *,
+        quick: bool = False,
+        resumes: bool = False,
+    ) -> T:
         with self._lock:
             mine = key not in self._results
             result = self._results.setdefault(key, Future())
@@ -49,7 +59,7 @@ class BuildSteps:
             log = self._folder / f"{number}-{re.sub(r'[^A-Za-z0-9.]+', '-', label)[:80]}.log"
             try:
                 with nullcontext() if quick else self._turns.take():
-                    result.set_result(self._do(self.secrets.mask_text(label), retry, work, log))
+                    result.set_result(self._do(self.secrets.mask_text(label), retry, work, log, resumes))
             except BaseException as error:
                 result.set_exception(error)
         return cast(T, result.result())
@@ -65,21 +75,20 @@ class BuildSteps:
     def conceal(self, secret: str) -> None:
         self.secrets.add(secret)
 
-    def _do(self, label: str, retry: Retry, work: Callable[[Log], T], path: Path) -> T:
+    def _do(self, label: str, retry: Retry, work: Callable[[Log], T], path: Path, resumes: bool) -> T:
+        failures: list[Diagnosis] = []
+
         def attempt() -> _Try:
             if self._stop.is_set():
                 raise Cancelled
+            began = time.monotonic()
             with LogFile(path, self.secrets, lambda text: self._progress.output(label, text)) as log:
                 try:
                     return _Try(work(log.write))
                 except BackendError as error:
-                    return _Try(failure=diagnose_error(error, log, "image", retry))
-
-        def again(tried: _Try) -> Again | None:
-            failure = tried.failure
-            if failure is None or not is_retried(failure.cause, retry):
-                return None
-            return Again(failure.cause, f"{failure.cause}: {failure.evidence}")
+                    failures.append(diagnose_error(error, log, "image", retry))
+            seconds = 0.0 if resumes else time.monotonic() - began
+            return _Try(failure=failures[-1], again=again_outside_tests(failures, "image", retry, seconds))
 
         path.unlink(missing_ok=True)
         self._progress.building(label)
@@ -87,7 +96,11 @@ class BuildSteps:
         failure: str | None = "stopped"
         try:
             tried = with_retries(
-                attempt, again, retry, self._stop, lambda why, s: self._progress.retrying(label, why, s)
+                attempt,
+                lambda tried: tried.again,
+                retry,
+                self._stop,
+                lambda why, s: self._progress.retrying(label, why, s),
             )
             failure = tried.failure.evidence if tried.failure else None
         finally:

@@ -6,8 +6,9 @@ from typing import NamedTuple, TypeVar
 
 import tenacity
 
-from orchestrator.errors import RETRIED_CAUSES, Cancelled, Cause
-from orchestrator.judging.attempt_record import AttemptRecord
+from orchestrator.causes.classify import Diagnosis, deserves_another_try, same_failure
+from orchestrator.errors import RETRIED_CAUSES, Cancelled, Cause, Phase
+from orchestrator.judging.attempt_record import AttemptRecord, Finding
 from orchestrator.plan.cell import Cell, Retry
 
 T = TypeVar("T")
@@ -15,6 +16,8 @@ T = TypeVar("T")
 #: Seconds before the second try. Other causes gain nothing from a pause.
 FIRST_PAUSE: dict[Cause, float] = {"network": 2.0, "engine": 1.0, "contention": 2.0, "device": 1.0}
 LONGEST_PAUSE = 60.0
+#: A build step that failed within this time is cheap enough to try again for no known reason.
+SHORT_STEP_SECONDS = 120.0
 
 
 class Again(NamedTuple):
@@ -31,21 +34,44 @@ def is_retried(cause: Cause, retry: Retry) -> bool:
 
 
 def next_step(cell: Cell, so_far: Sequence[AttemptRecord]) -> Again | None:
-    """Why the cell gets another attempt after these, or None if they settle it."""
+    """Why the cell gets another attempt after these, or None if they settle it. Each failure must have a reason."""
     retry, last = cell.settings.retry, so_far[-1]
-    failure = last.failure
-    if failure is None or len(so_far) >= retry.attempts:
+    if last.failure is None or len(so_far) >= retry.attempts:
         return None
-    why = f"{failure.cause}: {failure.evidence}"
-    if failure.cause == "oom" and last.setting and last.setting.shared_gpu:
-        return Again(failure.cause, f"{why} (next, alone on its GPU)")
-    if last.is_known_flake:
-        return Again(failure.cause, f"known to be flaky: {failure.evidence}")
-    if is_retried(failure.cause, retry):
-        return Again(failure.cause, why)
-    if failure.cause == "host" and retry.causes is None:
+    if last.failure.is_unexplained_start:
+        starts = [Diagnosis(each.failure.cause, each.failure.evidence, known=False) for each in so_far if each.failure]
+        return again_outside_tests(starts, "start", retry)
+    reasons = []
+    for finding in last.failure.each():
+        reason = _reason_for(finding, last, retry)
+        if reason is None:
+            return None
+        reasons.append(reason)
+    return max(reasons, key=lambda again: (again.elsewhere, again.cause in FIRST_PAUSE))
+
+
+def _reason_for(finding: Finding, record: AttemptRecord, retry: Retry) -> Again | None:
+    why = f"{finding.cause}: {finding.evidence}"
+    if finding.cause == "oom" and record.setting and record.setting.shared_gpu:
+        return Again(finding.cause, f"{why} (next, alone on its GPU)")
+    if record.is_flaky(finding):
+        return Again(finding.cause, f"known to be flaky: {finding.evidence}")
+    if is_retried(finding.cause, retry):
+        return Again(finding.cause, why)
+    if finding.cause == "host" and retry.causes is None:
         # What a machine lacks it will go on lacking, but another may have it.
-        return Again(failure.cause, why, elsewhere=True)
+        return Again(finding.cause, why, elsewhere=True)
+    return None
+
+
+def again_outside_tests(failures: Sequence[Diagnosis], phase: Phase, retry: Retry, seconds: float = 0) -> Again | None:
+    """For a pull, a build step or a start: its `failures` so far, and how long the last try took."""
+    *earlier, last = failures
+    if is_retried(last.cause, retry):
+        return Again(last.cause, f"{last.cause}: {last.evidence}")
+    is_cheap = retry.causes is None and seconds <= SHORT_STEP_SECONDS
+    if is_cheap and deserves_another_try(last, phase) and not any(same_failure(last, one) for one in earlier):
+        return Again(last.cause, f"a failure that no pattern knows: {last.evidence}")
     return None
 
 

@@ -162,6 +162,10 @@ class Layer(Located, frozen=True, kw_only=True):
         Literal["app", "container", "launcher"] | None, doc("The one layer that pins CPUs; by default `app`.")
     ] = None
     timeout: Annotated[Text | None, doc("Per attempt, not counting the wait for a GPU: `90`, `20m`, `2h`.")] = None
+    canary: Annotated[
+        Texts | None, doc("Commands that must pass on the cell's GPUs first, for a project that has no recipe.")
+    ] = None
+    min_tests: Annotated[Text | None, doc("The cell fails if fewer tests ran. Skipped ones do not count.")] = None
     retry: Annotated[RetryEntry | None, doc("When and how often a cell is tried again. Merged by key.")] = None
     runner: Annotated[Texts | None, doc("The labels of the CI runner that the cell goes to.")] = None
     slurm: Annotated[SlurmEntry | None, doc("Where the cell goes under `run --on slurm`. Merged by key.")] = None

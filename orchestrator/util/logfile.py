@@ -48,10 +48,10 @@ class LogFile:
     def mark(self) -> None:
         self._start = self._file.tell()
 
-    def tail(self) -> str:
+    def tail(self, most: int = _TAIL_BYTES) -> str:
         """The end of what was written since opening, or since the mark."""
         with self.path.open("rb") as file:
-            file.seek(max(self._start, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            file.seek(max(self._start, file.seek(0, os.SEEK_END) - most))
             return file.read().decode(errors="replace")
 
     def _emit(self, data: bytes) -> None:

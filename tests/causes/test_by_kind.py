@@ -267,8 +267,8 @@ def test_trouble_beside_a_real_failure_is_not_retried(log):
 
 def test_patterns_are_not_loaded_until_a_text_has_to_be_read():
     script = (
-        "import sys; from orchestrator.causes import patterns; from orchestrator.judging import judge;"
-        "judge.classify('', timed_out=True);"
+        "import sys; from orchestrator.causes import patterns; from orchestrator.judging import judge, observation;"
+        "observation.classify('', timed_out=True);"
         "print(patterns.knowledge.cache_info().currsize, 'orchestrator.causes.normalise' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "0 False\n"

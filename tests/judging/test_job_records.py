@@ -75,6 +75,8 @@ def test_links_and_other_xml_are_not_reports(tmp_path):
         ('status="notrun" result="suppressed">', "skipped", "disabled"),
         ('status="notrun"><skipped message="SKIP_RETURN_CODE=77"/>', "skipped", "SKIP_RETURN_CODE=77"),
         ('status="notrun"><skipped message="Unable to find executable"/>', "failed", "Unable to find executable"),
+        ('status="run" result="skipped">', "skipped", ""),
+        ('status="Error">', "failed", "failed"),
         ('><skipped type="pytest.xfail" message="known"/>', "xfailed", "known"),
     ],
 )
@@ -85,7 +87,10 @@ def test_junit_cases(tmp_path, case, outcome, message):
     ]
 
 
-@pytest.mark.parametrize("text", ["<testsuite><testcase", '<!DOCTYPE t [<!ENTITY a "b">]><testsuite/>'])
+@pytest.mark.parametrize(
+    "text",
+    ["", '<?xml version="1.0"?>\n', "<tests", "<testsuite><testcase", '<!DOCTYPE t [<!ENTITY a "b">]><testsuite/>'],
+)
 def test_unreadable_junit_is_a_problem(tmp_path, text):
     (tmp_path / "r.xml").write_text(text)
     assert read_records(tmp_path).problems[0].startswith("r.xml is not readable JUnit XML")
@@ -104,3 +109,18 @@ def test_a_python_traceback_says_more_than_a_runners_stock_message(tmp_path):
     case = f'<testcase name="t"><error message="test failure">{text}</error></testcase>'
     (tmp_path / "nose2.xml").write_text(f"<testsuite>{case}</testsuite>")
     assert [test.message for test in read_records(tmp_path).tests] == ["OSError: two\nlines"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "saved"), [("UTF-8", "utf-16"), ("UTF-8", "utf-16-be"), ("utf-16", "utf-8"), ("UTF-8", "utf-8-sig")]
+)
+def test_junit_is_read_however_it_was_saved(tmp_path, declared, saved):
+    text = f'<?xml version="1.0" encoding="{declared}"?><testsuite><testcase name="é"><failure/></testcase></testsuite>'
+    (tmp_path / "r.xml").write_text(text, encoding=saved)
+    assert [(test.id, test.outcome) for test in read_records(tmp_path).tests] == [("é", "failed")]
+
+
+def test_every_failure_of_a_case_is_kept(tmp_path):
+    case = '<testcase name="a"><error message="one"/><failure message="two"/></testcase>'
+    (tmp_path / "r.xml").write_text(f"\n<testsuite>{case}</testsuite>")
+    assert [failure.message for failure in read_records(tmp_path).tests[0].failures] == ["one", "two"]

@@ -27,6 +27,7 @@ CHECKOUT = "hwmatrix.checkout"
 #: Shared by the images that succeed one another as the source is edited.
 FAMILY = "hwmatrix.family"
 INVENTORY = "hwmatrix.inventory"
+BEFORE_INSTALL = "hwmatrix.before-install"
 NOTICES = "hwmatrix.notices"
 #: Under `install_from`: names the record of `install`.
 INSTALL_RECORD = "hwmatrix.install-record"

@@ -82,6 +82,7 @@ class TreeBuilder(Builder):
             base_id=packages.id,
             python=built.inventory.python,
             packages=built.inventory.packages,
+            before_install=packages.inventory.packages if spec.install else {},
             data=str(data / "data") if data else None,
             source=source.digest,
         )

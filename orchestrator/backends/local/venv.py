@@ -53,7 +53,7 @@ class VenvBuilder(TreeBuilder):
 
     def refusal(self, spec: EnvironmentSpec) -> str | None:
         for build in spec.builds:
-            if not build.requirements:
+            if not (build.requirements or spec.install or spec.pip):
                 return f"a new virtual environment has no preinstalled {build.framework}; use the host backend"
         return None
 

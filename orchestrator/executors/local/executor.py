@@ -8,6 +8,7 @@ from orchestrator.attempts.attempt import run_attempt
 from orchestrator.attempts.jobs import need_of
 from orchestrator.attempts.work import Allocation, Work
 from orchestrator.backends.job import Environment
+from orchestrator.causes.classify import is_link_fault
 from orchestrator.errors import Refusal
 from orchestrator.executors.local.dispatcher import Dispatcher
 from orchestrator.executors.local.ordering import rank
@@ -93,9 +94,10 @@ class LocalExecutor(Executor):
     def _take_back_leases(self) -> None:
         for lease, answer in [pair for pair in self._running.items() if pair[1].done()]:
             failure = None if answer.exception() else answer.result()[-1].failure
-            if failure and failure.cause == "device":
+            faults = [each for each in failure.each() if each.cause == "device"] if failure else []
+            if of_gpus := [fault.evidence for fault in faults if not is_link_fault(fault.evidence)]:
                 # Before the lease goes back, so that no other cell is given a GPU that is about to be retired.
-                self._count_fault([gpu.id for gpu in lease.gpus], failure.evidence)
+                self._count_fault([gpu.id for gpu in lease.gpus], of_gpus[0])
             del self._running[lease]
             self._dispatcher.give_back(lease)
 

@@ -34,4 +34,4 @@ def _record(result: CellResult, number: int, attempt: Attempt) -> AttemptRecord:
     failure = None
     if attempt.cause:
         failure = AttemptFailure(attempt.cause, attempt.evidence or "", is_excusable(attempt.cause))
-    return AttemptRecord(attempt=attempt, failure=failure, tests=tests, saw_pytest=result.judged_by == "tests")
+    return AttemptRecord(attempt=attempt, failure=failure, tests=tests, saw_runner=result.judged_by == "tests")

@@ -24,6 +24,7 @@ _SCALARS: dict[str, Callable[[str], Any]] = {
     "gpus": values.gpus,
     "cpus": values.cpus,
     "ranks": values.ranks,
+    "min_tests": values.count,
     "memory": parse_size,
     "shm": parse_size,
     "timeout": parse_duration,
@@ -124,7 +125,7 @@ class _Converter:
         if key in _SCALARS:
             return self.parse(_SCALARS[key], last)
         match key:
-            case "run" | "install" | "prepare":
+            case "run" | "install" | "prepare" | "canary":
                 return self.each(values.not_blank, last)
             case "artifacts" | "runner":
                 return self.words(last)

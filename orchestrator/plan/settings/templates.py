@@ -14,7 +14,7 @@ from orchestrator.plan.matrix.vocabulary import Vocabulary
 from orchestrator.spec.conditions import is_run_time
 from orchestrator.spec.types import Text
 
-COMMANDS = ("run", "install", "prepare")
+COMMANDS = ("run", "install", "prepare", "canary")
 _WITH_PATHS = (*COMMANDS, "env", "install_env", "artifacts")
 #: The names that only the run can fill in, and the settings that may use each.
 LEFT_FOR_THE_RUN = {"source": _WITH_PATHS, "out": _WITH_PATHS, "args": ("run",)}

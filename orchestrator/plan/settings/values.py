@@ -32,6 +32,12 @@ def ranks(text: str) -> int | Literal["per-gpu"]:
     raise ValueError(f"cannot be '{text}'; write a whole number above zero, or 'per-gpu'")
 
 
+def count(text: str) -> int:
+    if re.fullmatch(r"[0-9]{1,9}", text):
+        return int(text)
+    raise ValueError(f"cannot be '{text}'; write a whole number, such as 100")
+
+
 def not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("has an empty value")

@@ -9,6 +9,7 @@ from typing import Any, Generator
 import pytest
 
 from . import protocol
+from .emptiness import Emptiness
 from .recorder import Recorder
 from .runner import Runner
 from .session import Session
@@ -64,5 +65,7 @@ def pytest_configure(config: Any) -> None:
         config.pluginmanager.register(Recorder(session, config), "hwmatrix-recorder")
     else:
         return
+    # Before the verdicts, so that it does not see the tests that they leave out as missing.
+    config.pluginmanager.register(Emptiness(session, config), "hwmatrix-emptiness")
     config.pluginmanager.register(Verdicts(session), "hwmatrix-verdicts")
     config.pluginmanager.register(Runner(session), "hwmatrix-runner")

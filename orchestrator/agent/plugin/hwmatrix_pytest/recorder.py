@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import platform
 import re
+import sys
 from time import monotonic
 from typing import Any, Iterable
 
@@ -33,6 +36,9 @@ class Recorder:
             collect_only=any(self._config.getoption(name, False) for name in ("collectonly", "setuponly")),
             junit_prefix=self._config.getoption("junitprefix", None) or "",
         )
+        if self._session.versions:
+            packages = _versions_here(self._session.versions)
+            self._session.journal.write("installed", python=platform.python_version(), packages=packages)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -113,6 +119,19 @@ class Recorder:
         path = os.path.normpath(os.path.join(self._root, path))
         source = os.path.join(self._session.source, "")
         return {"file": path[len(source) :], "line": line} if path.startswith(source) else {}
+
+
+def _versions_here(names: list[str]) -> dict[str, str]:
+    """This may not be the cell's own Python, as under `uv run`."""
+    if sys.version_info >= (3, 8):
+        from importlib import metadata
+    else:
+        import importlib_metadata as metadata  # pytest needs it there too.
+    versions = {}
+    for name in names:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return {name: version for name, version in versions.items() if version}
 
 
 def _failed(report: Any) -> bool:

@@ -22,6 +22,9 @@ class Session:
         job = _read_json(os.path.join(records, protocol.PYTEST_JOB), {})
         self.source: str = job.get("source", os.getcwd())
         self.rules: list[dict[str, Any]] = job.get("rules", [])
+        #: The distributions whose versions are to be recorded.
+        self.versions: list[str] = job.get("versions", [])
+        self.is_narrowed: bool = job.get("narrowed", False)
         self._done = set(_read_json(os.path.join(records, protocol.DONE), []))
         self._rule_by_id: dict[str, int | None] = {}
         self.journal = protocol.Journal(self.path + ".jsonl")

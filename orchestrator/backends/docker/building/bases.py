@@ -210,7 +210,11 @@ class Bases:
     def _pull(self, name: str, retry: Retry) -> None:
         if not find_image(self._engine, name):
             self._context.steps.once(
-                f"pull-{digest(name)}", f"local copy of {name}", retry, lambda log: self._transfers.pull(name, log)
+                f"pull-{digest(name)}",
+                f"local copy of {name}",
+                retry,
+                lambda log: self._transfers.pull(name, log),
+                resumes=True,
             )
 
     def _build(self, base: ChosenBase, dockerfile: Dockerfile, retry: Retry) -> Image:

@@ -86,6 +86,7 @@ class DockerBuilder(Builder):
             base_id=stack.ancestry[layout.BASE_ID],
             python=held.python,
             packages=held.packages,
+            before_install=Installed.read(image.labels.get(layout.BEFORE_INSTALL, "") if spec.install else "").packages,
             data=data,
             keeps_entrypoint=chosen.keeps_entrypoint,
             source=layout.source_path(spec.source),

@@ -5,12 +5,12 @@ import shlex
 import uuid
 from collections.abc import Iterator
 
+from orchestrator.agent.inventory import FIND_PYTHON
 from orchestrator.backends.docker import archives, layout
 from orchestrator.backends.docker.building.workshop import SCRIPT_FILE, Workshop
 from orchestrator.backends.docker.images import Image
 from orchestrator.backends.docker.runtime.containers import Container
 from orchestrator.errors import BackendError
-from orchestrator.packages.installed import FIND_PYTHON
 from orchestrator.source.install_record import InstallRecord, listing_of
 from orchestrator.source.snapshot import Snapshot
 from orchestrator.util.disk_cache import recall, remember

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from orchestrator.agent import inventory
 from orchestrator.backends.command_line import secret_values
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.bases import DEFAULT_PYTHON
@@ -14,7 +15,6 @@ from orchestrator.backends.docker.building.workshop import Script, Workshop
 from orchestrator.backends.docker.images import Image
 from orchestrator.build_context import Log
 from orchestrator.errors import BackendError
-from orchestrator.packages import installed
 from orchestrator.packages.indexes.settings import Files
 from orchestrator.packages.layer import PackageLayer
 from orchestrator.packages.layers import Packages
@@ -56,7 +56,7 @@ class LayerMaker:
             "no_such_python": str(_NO_SUCH_PYTHON),
         }
         script = [f"{key}={shlex.quote(value)}" for key, value in values.items()]
-        script += [f"find_python() {{{installed.FIND_PYTHON}}}", (_SCRIPTS / "setup.sh").read_text()]
+        script += [f"find_python() {{{inventory.FIND_PYTHON}}}", (_SCRIPTS / "setup.sh").read_text()]
         script.append(self._packages.script(layer, below))
         notices = json.dumps(parent.notices + self._packages.vendors.notices(layer.builds))
         cache = self._workshop.volume(layout.CACHE, layout.UV_VOLUME, "cache", "")

@@ -12,6 +12,7 @@ from typing import IO, Any
 import msgspec
 from docker.types import Mount
 
+from orchestrator.agent import inventory
 from orchestrator.backends.command_line import Places, launch, secret_values
 from orchestrator.backends.docker import archives, entrypoints, layout
 from orchestrator.backends.docker.engine.connection import Engine, follow, may_pass, unless_stopped
@@ -21,7 +22,6 @@ from orchestrator.backends.docker.runtime.containers import LOCKS_LABEL, RUN_LAB
 from orchestrator.backends.job import Job
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, Cause
-from orchestrator.packages import installed
 from orchestrator.packages.indexes.settings import Files
 from orchestrator.packages.installed import Installed
 from orchestrator.packages.layers import Packages
@@ -75,8 +75,8 @@ class Workshop:
         """Gives the container once the script has succeeded in it."""
         env = {**self._packages.settings.env(layout.CONTEXT), **script.env}
         exports = [f"export {name}={shlex.quote(value)}" for name, value in env.items() if name.isidentifier()]
-        inventory = f'({installed.SCRIPT}) >"$build_context/inventory.json"'
-        lines = [f"build_context={layout.CONTEXT}", *exports, *script.lines, inventory, ""]
+        take_stock = f'({inventory.SCRIPT}) >"$build_context/inventory.json"'
+        lines = [f"build_context={layout.CONTEXT}", *exports, *script.lines, take_stock, ""]
         files = script.files | {"build.sh": "\n".join(lines).encode(errors="surrogateescape")}
         arguments = _idle(image, f". {SCRIPT_FILE}")
         arguments |= {"network_mode": "host", "mounts": [*script.mounts, Mount(layout.CONTEXT, None)]}
@@ -115,6 +115,8 @@ class Workshop:
         is_new_venv = found.prefix == layout.VENV and layout.VENV not in path
         env = {"PATH": f"{layout.VENV}/bin:{path}", "VIRTUAL_ENV": layout.VENV} if is_new_venv else {}
         labels = labels | {layout.INVENTORY: encoded(found)}
+        if labels.get(layout.KIND) == "install" != parent.labels.get(layout.KIND):
+            labels[layout.BEFORE_INSTALL] = parent.labels.get(layout.INVENTORY, "")
         self.save(container, parent, name, labels, env, parent.config.get("WorkingDir"))
 
     def save(
@@ -169,7 +171,7 @@ class Workshop:
         return b"".join(output).rpartition(f"{_ANSWER}\n".encode())[2]
 
     def inventory(self, image: Image) -> Installed:
-        return image.inventory or Installed.read(self._ask(image, installed.SCRIPT))
+        return image.inventory or Installed.read(self._ask(image, inventory.SCRIPT))
 
     def owner(self, image: Image) -> archives.Owner:
         if image.runs_as_root:

@@ -155,7 +155,7 @@ class Registry:
                 remedy = f"run `docker login {host}` as a user who has rights on {self.address}/hwmatrix"
                 raise BackendError(f"{host} refused the login ({refusal[0]}); {remedy}", cause="host") from error
 
-        return self._context.steps.once(key, label, retry, explained, quick=quick)
+        return self._context.steps.once(key, label, retry, explained, quick=quick, resumes=True)
 
     def _tag(self, image: Image, name: str) -> None:
         self._engine.call("tag an image", functools.partial(self._engine.api.tag, image.id, *name.rsplit(":", 1)))

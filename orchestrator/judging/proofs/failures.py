@@ -1,0 +1,82 @@
+"""Every failure is answered: all of an attempt's are kept, and one leaves the record only when its test passes."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from orchestrator.causes.classify import Diagnosis, classify, ended_programs, is_echo
+from orchestrator.judging.attempt_record import AttemptFailure, AttemptRecord, JudgedTest
+from orchestrator.judging.observation import Observation
+from orchestrator.judging.runners.output import Summary
+
+_NEVER_PASSED = "it did not run when the cell was tried again, so it never passed"
+
+
+def failures_of_runners(seen: Observation) -> list[Diagnosis]:
+    """Those that only a runner's output shows."""
+    in_reports = sum(test.is_from_junit and test.outcome == "failed" for test in seen.records.tests)
+    if seen.timed_out or seen.exit.oom_killed or in_reports >= max(1, seen.counts.failed):
+        return []
+    failed = [summary for own in seen.summaries for summary in own if summary.failed]
+    return [_diagnose_run(summary, report, seen) for summary in failed for report in summary.reports]
+
+
+def _diagnose_run(summary: Summary, report: str, seen: Observation) -> Diagnosis:
+    found = classify(report, exit_code=seen.exit.exit_code or 1, patterns=seen.settings.retry.patterns)
+    if seen.exit.exit_code != 0:
+        return found
+    runner = "a pytest without the plugin" if summary.runner == "pytest" else summary.runner
+    return found._replace(evidence=f"{runner} said {summary.line!r}, but the command exited 0: {found.evidence}")
+
+
+def failures_of_programs(seen: Observation) -> list[Diagnosis]:
+    """Of a job that failed: the other ranks, and the programs after which a script went on."""
+    records = seen.records
+    told_by_tests = {
+        session.rank
+        for session in records.sessions
+        if session.command == records.commands_finished and session.has_failure
+    }
+    later = [each for each in records.later_ranks if each.rank not in told_by_tests]
+    found = [seen.diagnose(each.rank) for each in later]
+    found = [diagnosis for diagnosis in found if not is_echo(diagnosis.evidence)]
+    if not seen.runs_only_runners and not seen.timed_out:
+        # The shell tells of a crash that a test has already been charged with.
+        crashes = not any(test.outcome == "running" or test.crashed for test in records.tests)
+        for printed in seen.printed:
+            found += ended_programs(printed.rest, seen.exit.exit_code, seen.settings.retry.patterns, crashes=crashes)
+    return found
+
+
+def with_unanswered_failures(records: Sequence[AttemptRecord]) -> AttemptRecord:
+    """The last record, in which nothing failed, with the failures that no later attempt has answered."""
+    last = records[-1]
+    standing: dict[str, JudgedTest] = {}
+    for record in records:
+        outcomes = {test.key: test for test in record.tests}
+        standing = {key: test for key, test in standing.items() if not _is_answered(test, outcomes.get(key), record)}
+        standing |= {test.key: test for test in record.tests if test.diagnoses}
+    if standing:
+        failure = AttemptFailure.of(tests=list(standing.values()))
+        as_failed = {key: replace(test, result=replace(test.result, failures=[])) for key, test in standing.items()}
+        tests = list(({test.key: test for test in last.tests} | as_failed).values())
+        return replace(last, tests=tests, refusal=None, failure=_noted(failure, _NEVER_PASSED))
+    for record in records[:-1]:
+        if record.failure and last.refusal:
+            return replace(last, refusal=None, failure=_noted(record.failure, "the cell could not be tried again"))
+        # A summary names no test, so only its numbers can show that the one which failed has run again.
+        if record.failure and record.counts.failed and last.counts.ran < record.counts.ran:
+            fewer = f"{record.counts.ran} tests ran then, and only {last.counts.ran} when the cell was tried again"
+            return replace(last, failure=_noted(record.failure, fewer))
+    return last
+
+
+def _is_answered(failed: JudgedTest, later: JudgedTest | None, record: AttemptRecord) -> bool:
+    if later:
+        return later.result.status != "skipped"
+    # A file or a fixture is only ever reported when it fails.
+    return failed.is_group and record.failure is None and record.tests_ran > 0
+
+
+def _noted(failure: AttemptFailure, note: str) -> AttemptFailure:
+    return failure._replace(evidence=f"{failure.evidence} ({note})")

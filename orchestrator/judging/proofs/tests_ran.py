@@ -1,0 +1,117 @@
+"""Tests ran: a test runner that is started must show that it ran some, whatever the command's exit code says."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from orchestrator.causes.classify import Diagnosis
+from orchestrator.judging.attempt_record import AttemptRecord
+from orchestrator.judging.job_records import Session
+from orchestrator.judging.observation import Observation
+from orchestrator.judging.runners.commands import accepts_no_tests, runners_started
+from orchestrator.judging.runners.output import runners_not_found
+from orchestrator.judging.test_results import TestResults
+
+_NO_TESTS = 5
+_BROKEN_SESSION = {2: "was interrupted", 3: "had an internal error", 4: "was called wrongly"}
+_NARROWING = ("-k", "-m", "-R", "-L", "--deselect", "--lf", "--last-failed", "--gtest_filter")
+_IF_MEANT = "or, if that may be so while another run has tests, follow it with `|| [ $? = 5 ]`"
+
+
+def narrows(args: Sequence[str]) -> bool:
+    """Whether the arguments after `--` pick out some tests."""
+    return any(word.startswith(_NARROWING) or "::" in word or word.endswith(".py") for word in args)
+
+
+def why_unproven(seen: Observation, tests: TestResults) -> Diagnosis | None:
+    """For a job in which nothing is known to have failed: what `|| true`, a pipe or an early exit would turn green."""
+    if seen.records.problems:
+        return Diagnosis("config", seen.records.problems[0])
+    if broken := next(_broken_sessions(seen), None):
+        return broken
+    if left := tests.not_run():
+        if any(session.collect_only for session in seen.records.sessions):
+            return Diagnosis("config", "tests were only collected (--collect-only), not run")
+        return Diagnosis("test", f"{len(left)} collected tests have no outcome, first {left[0]}")
+    missing = why_empty(seen, tests) or next(_silent_runners(seen), None)
+    return Diagnosis("config", missing) if missing else None
+
+
+def why_empty(seen: Observation, tests: TestResults) -> str | None:
+    """If a runner had no test, and that is a mistake."""
+    has_tests = bool(tests.all() or seen.counts.ran or seen.counts.skipped or seen.was_dealt_nothing)
+    return next(_empty_runs(seen, has_tests), None)
+
+
+def too_few_ran(record: AttemptRecord) -> str | None:
+    """For a cell that would otherwise be `passed` or `skipped`."""
+    ran = record.tests_ran
+    if ran < record.min_tests:
+        return (
+            f"`min_tests` is {record.min_tests}, but {ran} ran; find what skips or leaves out the others,"
+            " have the runner write JUnit XML if it is not counted, or lower the number"
+        )
+    on_gpu = record.setting is not None and bool(record.setting.devices)
+    if on_gpu and not ran and not record.gpu_verified and (reason := _reason_for_own_skips(record)):
+        return (
+            f"every test skipped itself ({reason}), and no canary showed that the GPU works;"
+            " give the cell a `canary`, or a `skip` rule if nothing is meant to run on it"
+        )
+    return None
+
+
+def _reason_for_own_skips(record: AttemptRecord) -> str | None:
+    for test in record.tests:
+        if not (test.verdict and test.verdict.kind == "skip"):
+            return (test.result.reason or "no reason given").partition("\n")[0]
+    return "by the runner's summary" if record.counts.skipped else None
+
+
+def _broken_sessions(seen: Observation) -> Iterator[Diagnosis]:
+    for session in seen.records.sessions:
+        if not session.began:
+            found = seen.diagnose()
+            evidence = f"pytest failed before it collected any test, but the command exited 0: {found.evidence}"
+            yield Diagnosis("config" if found.cause == "test" else found.cause, evidence)
+        elif session.exit_status is None:
+            yield seen.as_crash(seen.diagnose())
+        elif session.exit_status in _BROKEN_SESSION:
+            yield Diagnosis("config", f"pytest {_BROKEN_SESSION[session.exit_status]}, but the command exited 0")
+
+
+def _empty_runs(seen: Observation, has_tests: bool) -> Iterator[str]:
+    for session in seen.records.sessions:
+        if session.why_empty == "keyword" and not (has_tests and _may_be_empty(session, seen)):
+            yield f"pytest ran no test, since its -k matches none; mend it {_IF_MEANT}"
+        elif session.exit_status == _NO_TESTS and has_tests and not _may_be_empty(session, seen):
+            yield f"one pytest found no test where it looked; mend its path {_IF_MEANT}"
+    if seen.records.sessions and not has_tests:
+        yield "pytest ran no test; mend its path or its -m"
+    for summary in (summary for own in seen.summaries for summary in own):
+        may_be_empty = summary.is_shard or (has_tests and seen.narrowed)
+        if not (summary.ran or summary.skipped or summary.failed or may_be_empty):
+            yield f"{summary.runner} ran no test ({summary.line}); mend where it looks for tests, or its filter"
+    if seen.records.has_report and not has_tests:
+        yield "the JUnit report holds no test"
+
+
+def _may_be_empty(session: Session, seen: Observation) -> bool:
+    command = "".join(seen.settings.run[session.command : session.command + 1])
+    # A script that went on after an empty folder is taken to have meant it.
+    is_in_script = session.why_empty != "keyword" and "pytest" not in runners_started(command)
+    return seen.narrowed or accepts_no_tests(command) or is_in_script
+
+
+def _silent_runners(seen: Observation) -> Iterator[str]:
+    reported: Counter[str] = Counter()
+    for printed in seen.printed:
+        reported |= Counter(summary.runner for summary in printed.summaries)
+    reported |= Counter(pytest=len(seen.records.sessions))
+    for runner, words in runners_not_found(seen.output).items():
+        if reported[runner] < max(1, seen.runners_started[runner]):
+            yield f"{runner} could not be started ({words}), but the command exited 0; install it"
+    if not any(test.is_from_junit for test in seen.records.tests):
+        for runner in seen.runners_started - reported:
+            yield (
+                f"the command names {runner}, and no {runner} reported; see that it starts,"
+                " and let its summary reach the log or have it write JUnit XML into {{out}}"
+            )

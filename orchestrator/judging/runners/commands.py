@@ -1,0 +1,94 @@
+"""Finds the test runners that a command is sure to start, so that one which never reports is missed."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from itertools import dropwhile, pairwise
+from posixpath import basename
+
+_PROGRAMS = {"pytest": "pytest", "py.test": "pytest", "pytest-3": "pytest", "ctest": "CTest"}
+_MODULES = ("pytest", "unittest")
+_WRAPPERS = re.compile(
+    r"env|exec|time|timeout|nice|stdbuf|taskset|numactl|xvfb-run|compute-sanitizer|srun|mpirun|mpiexec|horovodrun"
+    r"|torchrun|uv|uvx|poetry|pdm|hatch|pixi|pipenv|conda|micromamba|coverage|(?:python|pypy)[\d.]*t?|\$\{?\w+\}?"
+)
+#: With one of these a runner runs no test.
+_ONLY_ASKS = re.compile(
+    r"-h|-N|--help.*|--version|--markers|--fixtures.*|--co|--collect-only|--cache-show.*|--show-only.*|--print-labels"
+)
+_LEADING = re.compile(r"\w+=.*|if|do|[!{]", re.DOTALL)
+#: After one of these, what runs depends on more than can be read here.
+_BRANCHES = ("then", "case", "while", "until", "function", "return")
+_CONDITIONS = ("[", "[[", "test", "command", "which", "type", "hash", "grep")
+_SEPARATOR = re.compile(r"[;&|()\n]+")
+
+
+def runners_started(command: str) -> list[str]:
+    """One for each start. It errs towards none."""
+    runners = []
+    for separator, words in _simple_commands(command):
+        words = list(dropwhile(_LEADING.fullmatch, words)) if "||" not in separator or words[0] != "{" else ["then"]
+        if not words:
+            continue
+        leaves_early = words[0] == "exit" and words[1:] in ([], ["0"])
+        is_in_doubt = "()" in separator or ("||" in separator and "(" in separator) or "<<" in words
+        if words[0] in _BRANCHES + _CONDITIONS or leaves_early or is_in_doubt:
+            break
+        if "||" in separator:
+            continue
+        if basename(words[0]) in ("sh", "bash") and len(words) > 2 and words[1].endswith("c"):
+            runners += runners_started(words[2])
+        elif runner := _runner_of(words):
+            runners.append(runner)
+    return runners
+
+
+def is_only_a_runner(command: str) -> bool:
+    """If so, its exit code is the runner's own."""
+    commands = [words for _, words in _simple_commands(command) if words[0] != "cd"]
+    return len(commands) == 1 and _runner_of(list(dropwhile(_LEADING.fullmatch, commands[0]))) is not None
+
+
+def accepts_no_tests(command: str) -> bool:
+    """Whether it singles out pytest's exit code for that, as in `|| [ $? = 5 ]`."""
+    return re.search(r"""(?:[ !=]=|-eq|-ne) *["']?5\b|\b5\)""", command) is not None
+
+
+def _simple_commands(command: str) -> Iterator[tuple[str, list[str]]]:
+    """Each with the separator before it."""
+    text = re.sub(r"(?m)(?:^|\s)#.*|\\\n", " ", command)
+    lexer = shlex.shlex(text, posix=True, punctuation_chars=";&|()<>\n")
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    try:
+        tokens = list(lexer)
+    except ValueError:
+        return
+    separator, words = "", list[str]()
+    for token in [*tokens, ";"]:
+        if not _SEPARATOR.fullmatch(token):
+            words.append(token)
+        elif words:
+            yield separator, words
+            separator, words = token, []
+        else:
+            separator += token
+
+
+def _runner_of(words: list[str]) -> str | None:
+    if not words or any(map(_ONLY_ASKS.fullmatch, words)):
+        return None
+    program = basename(words[0])
+    if program in _PROGRAMS:
+        return _PROGRAMS[program]
+    if not _WRAPPERS.fullmatch(program):
+        return None
+    for before, word in pairwise(words):
+        if word in ("pip", "install", "add", "remove", "list", "-c") or word.endswith((".py", ".sh")):
+            return None
+        if before == "-m" and word in _MODULES:
+            return word
+        if word[:2] == "-m" and word[2:] in _MODULES:
+            return word[2:]
+        if basename(word) in _PROGRAMS and before not in ("--with", "-n", "--name", "-e", "--group", "--extra"):
+            return _PROGRAMS[basename(word)]
+    return None
