@@ -12,6 +12,7 @@ from contextlib import closing
 import docker
 import pytest
 from support import needs
+from support.registry import forget, tiny_image
 from support.remote import MAX_SESSIONS, engine_socket, make_certificates, sshd, tls_proxy
 from support.runs import by_suite, write_matrix
 from support.waiting import wait_for
@@ -250,3 +251,19 @@ def test_a_mount_that_the_engines_machine_lacks_makes_the_cell_unavailable(docke
         for cell in cells.values():
             assert (cell["status"], cell["attempts"]) == ("unavailable", [])
             assert "/no/such/folder does not exist" in cell["reason"]
+
+
+@pytest.mark.parametrize("way", ["ssh", "tls", "context"])
+def test_buildkit_builds_on_the_engine_that_runs_the_cells(project, ssh, tls, tmp_path, way):
+    needs.program("docker-buildx")
+    env = {"ssh": {"DOCKER_HOST": "ssh://LabBox"}, "tls": tls}.get(way)
+    if way == "context":
+        env = {"DOCKER_CONFIG": str(tmp_path / "docker"), "DOCKER_HOST": None}
+        for words in (["create", "lab", "--docker", "host=ssh://LabBox"], ["use", "lab"]):
+            variables = {name: value for name, value in (os.environ | env).items() if value}
+            subprocess.run(["docker", "context", *words], env=variables, check=True, capture_output=True)
+    with tiny_image(f"tiny-{uuid.uuid4().hex[:8]}:1") as parent:
+        project.write("Dockerfile", f"FROM {parent}\nRUN --mount=type=bind,target=/src cat /src/Dockerfile >/made\n")
+        write_matrix(project, {"a": "cat /made"}, backend="docker", image={"dockerfile": "Dockerfile"})
+        assert parent in project.log(project.run(env=env)["cpu-a"])
+        forget(tmp_path)

@@ -4,7 +4,7 @@ import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from types import SimpleNamespace
 
@@ -14,6 +14,7 @@ from support.waiting import wait_for
 
 from orchestrator.backends.docker.engine import connection as engine_module
 from orchestrator.backends.docker.engine.connection import Engine
+from orchestrator.backends.docker.engine.endpoint import find_endpoint
 from orchestrator.backends.docker.runtime import lease_store
 from orchestrator.backends.docker.runtime.containers import Containers
 from orchestrator.errors import BackendError
@@ -144,12 +145,20 @@ def test_a_run_with_a_heartbeat_keeps_its_gpus(person, monkeypatch):
         clock.now += 2 * lease_store.SILENCE_SECONDS
 
 
+@contextmanager
+def engine_at(address, monkeypatch):
+    """A connection that is first used in the block stays with that address."""
+    real = find_endpoint().address
+    monkeypatch.setenv("DOCKER_HOST", address)
+    yield
+    monkeypatch.setenv("DOCKER_HOST", real)
+
+
 def test_a_lease_outlasts_a_container_that_could_not_be_removed(person, project, base_image, monkeypatch):
     monkeypatch.setattr(engine_module, "retrying", partial(engine_module.retrying, attempts=1))
     waiting, faults = person().ask(BOTH, "waiting"), {"DELETE /containers/ID": "drop"}
     with faulty_engine(project, faults.get):
-        with monkeypatch.context() as patched:
-            patched.setenv("DOCKER_HOST", project.env["DOCKER_HOST"])
+        with engine_at(project.env["DOCKER_HOST"], monkeypatch):
             unlucky = person()
             lease = unlucky.ask(ONE, "cell").poll()
         with unlucky.containers.create({"image": base_image, "command": ["true"]}, "cell") as container:
@@ -165,8 +174,7 @@ def test_a_lease_outlasts_a_container_that_could_not_be_removed(person, project,
 def test_no_cell_starts_on_a_lease_that_the_engine_did_not_take(person, project, monkeypatch):
     monkeypatch.setattr(engine_module, "retrying", partial(engine_module.retrying, attempts=1))
     with faulty_engine(project, lambda kind: "error" if kind == "POST /volumes/create" else None):
-        with monkeypatch.context() as patched:
-            patched.setenv("DOCKER_HOST", project.env["DOCKER_HOST"])
+        with engine_at(project.env["DOCKER_HOST"], monkeypatch):
             unlucky = person()
             lease = unlucky.ask(ONE, "cell").poll()
         with pytest.raises(BackendError, match="cannot post a lease"):

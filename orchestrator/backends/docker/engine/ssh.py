@@ -1,6 +1,6 @@
 """An engine behind the user's own `ssh`, which runs `docker system dial-stdio` there, as the `docker` command does.
 
-Every ssh process reads from a socket of this process, so it ends when this process does, however that happens.
+Every ssh process ends when this process does, however that happens.
 """
 
 import shlex
@@ -26,6 +26,9 @@ _MOST_IDLE_SESSIONS = 256
 _ALWAYS = ("RequestTTY=no", "RemoteCommand=none", "ClearAllForwardings=yes")
 #: Each with the value by which `ssh -G` says that the user has not chosen one.
 _UNLESS_CHOSEN = {"ConnectTimeout=30": "none", "ServerAliveInterval=15": "0"}
+#: Runs ssh on its stdout, a socket, and ends it when its stdin closes. The socket's end is not enough: the engine keeps
+#: an attachment open for as long as the container is quiet.
+_TETHERED = 'exec 3<&0; (read _ <&3; kill $$) >/dev/null 2>&1 & exec ssh "$@" <&1 3<&-'
 #: What ssh says, and what that means, where trying again would not help.
 _REFUSALS = {
     "IDENTIFICATION HAS CHANGED": "the ssh host key of {host} has changed; `{login}` says what to do",
@@ -105,13 +108,16 @@ class Ssh:
             with theirs, self._processes_lock:
                 # Away from the terminal: Ctrl-C must leave the way open to remove containers, and nothing may prompt.
                 process = subprocess.Popen(
-                    ["ssh", *options, *self._target, self._command],
-                    stdin=theirs.fileno(),
+                    ["/bin/sh", "-c", _TETHERED, "ssh", *options, *self._target, self._command],
+                    stdin=subprocess.PIPE,
                     stdout=theirs.fileno(),
                     stderr=said,
                     start_new_session=True,
                 )
-                self._processes = [*(each for each in self._processes if each.poll() is None), process]
+                for ended in [earlier for earlier in self._processes if earlier.poll() is not None]:
+                    self._processes.remove(ended)
+                    _reap(ended)
+                self._processes.append(process)
             try:
                 _ping(ours)
             except (OSError, HTTPException) as error:
@@ -180,6 +186,8 @@ def _reap(process: "subprocess.Popen[bytes]") -> None:
         process.wait(2)
     process.kill()
     process.wait()
+    if process.stdin:
+        process.stdin.close()
 
 
 def _last_line(said: bytes) -> str:
