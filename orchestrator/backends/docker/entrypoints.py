@@ -7,13 +7,8 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from orchestrator.backends.docker.images import Image
-from orchestrator.backends.docker.runtime.containers import Containers
 from orchestrator.build_context import Log
-from orchestrator.errors import BackendError
-from orchestrator.hardware.devices import NO_NVIDIA
 
-_TRIAL_CODE = 42
-_TRIAL_SECONDS = 120
 _TAIL_BYTES = 64 << 10
 #: What an environment that nobody activated looks like.
 _NOT_ACTIVATED = re.compile(
@@ -27,19 +22,6 @@ def shell(image: Image, script: str) -> dict[str, Any]:
     """A container's arguments that have `sh` run the script."""
     kept = image.entrypoint if image.keeps_entrypoint else []
     return {"image": image.id, "entrypoint": [*kept, "sh"], "command": ["-ec", script]}
-
-
-def require_a_wrapper(containers: Containers, image: Image, log: Log) -> None:
-    """An entrypoint that ignores its command, or that command's exit code, would make every cell pass."""
-    arguments = shell(image, f"exit {_TRIAL_CODE}") | {"network_mode": "host", "environment": dict(NO_NVIDIA)}
-    with containers.create(arguments) as container:
-        ending = container.run(log, _TRIAL_SECONDS)
-    if ending.exit_code != _TRIAL_CODE:
-        raise BackendError(
-            f"the image's entrypoint ({shlex.join(image.entrypoint)}) does not run a command and give its exit code; "
-            'end it with `exec "$@"`, or take `entrypoint: true` out',
-            cause="config",
-        )
 
 
 def in_folder(folder: str, argv: Sequence[str]) -> list[str]:

@@ -17,7 +17,6 @@ from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.bases import Bases, ChosenBase
 from orchestrator.backends.docker.building.stacks import Layer, Stacks
 from orchestrator.backends.docker.engine.connection import Engine
-from orchestrator.backends.docker.runtime.containers import Containers
 from orchestrator.build_context import BuildContext
 from orchestrator.errors import BackendUnavailable
 from orchestrator.packages.layers import Packages
@@ -245,7 +244,7 @@ def test_the_stand_in_serves_only_where_the_real_base_is_out_of_reach(registry, 
         forget(context().root.parent)
         monkeypatch.setenv("HWMATRIX_HOME", str(context().root / uuid.uuid4().hex))
         new, uses = context(), build_locks.Uses()
-        stacks = Stacks(engine, new, Bases(engine, Containers(engine, new), new, Packages(new)), uses)
+        stacks = Stacks(engine, new, Bases(engine, new, Packages(new)), uses)
         done = getattr(stacks, action)(
             chosen, [Layer("framework", layout.image_name("framework", base), "a", make)], retry
         )

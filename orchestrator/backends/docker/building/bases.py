@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.backends.docker import entrypoints, layout
+from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building import api_builds
 from orchestrator.backends.docker.building.buildkit import BuildRequest
 from orchestrator.backends.docker.building.cached_builds import CachedBuilds, proxies_for_builds
@@ -15,7 +15,6 @@ from orchestrator.backends.docker.building.dockerfiles import Dockerfile
 from orchestrator.backends.docker.engine.connection import Engine, unless_stopped
 from orchestrator.backends.docker.images import Image, find_image, made_image
 from orchestrator.backends.docker.registry.transfers import Transfers
-from orchestrator.backends.docker.runtime.containers import Containers
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, BackendUnavailable, NotBuilt
 from orchestrator.machine_settings import machine_settings
@@ -65,9 +64,8 @@ class ChosenBase:
 class Bases:
     """Chooses each environment's base, and brings it here."""
 
-    def __init__(self, engine: Engine, containers: Containers, context: BuildContext, packages: Packages) -> None:
+    def __init__(self, engine: Engine, context: BuildContext, packages: Packages) -> None:
         self._engine = engine
-        self._containers = containers
         self._context = context
         self._packages = packages
         self._transfers = Transfers(engine, context)
@@ -161,9 +159,6 @@ class Bases:
             return found
         resting = not self._context.rebuild and recall("unreachable", digest(base.pulls), within=_REST_SECONDS)
         return self._stand_in(base) if resting else None
-
-    def try_entrypoint(self, image: Image, log: Log) -> None:
-        entrypoints.require_a_wrapper(self._containers, image, log)
 
     def origin(self, base: ChosenBase) -> str:
         """Which images the user's own base starts from here, alike on every engine. Empty if any will do."""

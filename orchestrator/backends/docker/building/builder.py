@@ -17,11 +17,12 @@ from orchestrator.backends.docker.building.source_layers import SourceLayers
 from orchestrator.backends.docker.building.stacks import Layer, Stack, Stacks
 from orchestrator.backends.docker.building.workshop import Workshop
 from orchestrator.backends.docker.engine.connection import Engine
+from orchestrator.backends.docker.images import Image
 from orchestrator.backends.docker.registry import saved_images
 from orchestrator.backends.docker.registry.layers import registry_address
 from orchestrator.backends.docker.runtime.containers import Containers
 from orchestrator.backends.job import Environment
-from orchestrator.build_context import BuildContext
+from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, BackendUnavailable, NotBuilt
 from orchestrator.packages.installed import Installed
 from orchestrator.packages.layers import Packages
@@ -37,8 +38,8 @@ class DockerBuilder(Builder):
         self._context = context
         self._engine = engine
         self._packages = Packages(context)
-        workshop = Workshop(engine, containers, context, self._packages)
-        self._bases = Bases(engine, containers, context, self._packages)
+        workshop = self._workshop = Workshop(engine, containers, context, self._packages)
+        self._bases = Bases(engine, context, self._packages)
         self._maker = LayerMaker(workshop, self._packages)
         self._source_layers = SourceLayers(context, workshop, self._maker, self._packages)
         self._uses = build_locks.Uses()
@@ -162,4 +163,14 @@ class DockerBuilder(Builder):
             below = layout.image_name(packages.kind, below, packages.digest)
             make = functools.partial(self._maker.packages, spec, packages)
             layers.append(Layer(packages.kind, below, f"layer with {packages.label}", make))
-        return layers + self._source_layers.plan(spec, below)
+        layers += self._source_layers.plan(spec, below)
+        if base.keeps_entrypoint:
+            layers[0] = self._with_a_trial_of_the_entrypoint(layers[0])
+        return layers
+
+    def _with_a_trial_of_the_entrypoint(self, layer: Layer) -> Layer:
+        def make(parent: Image, name: str, labels: dict[str, str], log: Log) -> None:
+            self._workshop.try_entrypoint(parent, log)
+            layer.make(parent, name, labels, log)
+
+        return dataclasses.replace(layer, make=make)

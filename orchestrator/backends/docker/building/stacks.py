@@ -189,8 +189,6 @@ class Stacks:
             with build_locks.building(layer.name, self._context.stop):
                 if built_meanwhile := current():
                     return built_meanwhile
-                if parent.keeps_entrypoint and parent.inventory is None:
-                    self._bases.try_entrypoint(parent, log)
                 layer.make(parent, layer.name, labels, log)
                 self.grown_families |= {layer.family} - {""}
                 return made_image(self._engine, layer.name)
