@@ -58,7 +58,7 @@ def played(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def context(tmp_path):
-    def once(key, label, retry, work, quick=False):
+    def once(key, label, retry, work, **options):
         return work(lambda output: None)
 
     steps = SimpleNamespace(once=once, conceal=lambda secret: None, notice=lambda text: None)
