@@ -12,7 +12,7 @@ from orchestrator.hardware.model import Gpu, Hardware
 from orchestrator.plan import lint
 from orchestrator.plan.cell import Cell, Selection
 from orchestrator.plan.planner import Planner
-from orchestrator.plan.select import selection
+from orchestrator.plan.select import reach, selection
 from orchestrator.plan.select.parser import SelectionParser
 from orchestrator.spec.model import Spec
 from orchestrator.spec.reader import display_name, in_file_order, read_leniently
@@ -53,6 +53,14 @@ class Project:
     def picks_hardware(self, words: Sequence[str]) -> bool:
         """Whether the words ask for particular hardware or cells, so that a missing GPU is an error."""
         return SelectionParser(self.planner).read(words).picks_hardware
+
+    def accounted_for(
+        self, whole: Selection, words: Sequence[str]
+    ) -> tuple[tuple[tuple[str, ...], ...], tuple[str, ...]]:
+        """The ids that each of the words reached in their selection, and a notice for what they did not reach."""
+        condition = SelectionParser(self.planner).read(words).condition
+        reached = tuple(map(tuple, reach.cells_by_word(condition, whole.cells).values()))
+        return reached, tuple(reach.notices(self.planner, condition, whole))
 
     def replanned(self, cell: Cell, driver: str) -> Cell | None:
         """The cell under the same id, for a machine with an older driver; None if it names a toolkit or none fits."""

@@ -14,6 +14,8 @@ from orchestrator.project import Project, open_project
 
 #: Beyond this, a session for each cell would make `nox -l` slow and of no use.
 MOST_CELL_SESSIONS = 1000
+#: By this the sessions of one nox call, which share a process, know that they add to one --out.
+_THIS_CALL = os.urandom(8).hex()
 
 
 def register(file: Path) -> None:
@@ -22,8 +24,8 @@ def register(file: Path) -> None:
     except HwmatrixError as error:
         print(error, file=sys.stderr)
         raise SystemExit(error.exit_code) from None
-    run = ["run", "-f", str(project.file)]
-    _add("cpu", "Run the cells that need no GPU.", [*run, "--within", "vendor = cpu"])
+    run = ["run", "-f", str(project.file), "--nox-call", _THIS_CALL]
+    _add("cpu", "Run the cells that need no GPU.", [*run, "--within", "vendor = cpu", "--require-hardware"])
     _add("gpu", "Run the GPU cells that this machine has the hardware for.", [*run, "--within", "vendor != cpu"])
     for name in project.hardware_names:
         if name != "cpu":

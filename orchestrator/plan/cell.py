@@ -259,3 +259,7 @@ class Selection(Struct, frozen=True, kw_only=True):
     #: How many it left, in all shards together.
     covered_count: int | None = None
     part: Part | None = None
+    #: For each thing that was asked for by name, the ids of its cells. One of them must run.
+    asked_for: tuple[tuple[str, ...], ...] = ()
+    #: What a run of it is to point out.
+    notices: tuple[str, ...] = ()

@@ -6,10 +6,12 @@ from datetime import date
 
 from orchestrator.errors import InputError, Problem
 from orchestrator.plan.cell import Cell
+from orchestrator.plan.matrix.idle_axes import idle_axes
 from orchestrator.plan.matrix.size import limit_includes
-from orchestrator.plan.matrix.vocabulary import TOOLKITS, variable_for
+from orchestrator.plan.matrix.vocabulary import TOOLKITS
 from orchestrator.plan.planner import Planner, describe
 from orchestrator.plan.settings.rules import Rule, Suite
+from orchestrator.plan.settings.shell_habits import shell_habits
 from orchestrator.spec.conditions import ALWAYS, Condition, OneOf, all_of
 
 #: Commands that start no pytest. Anything else might, as a script or a make target can.
@@ -91,9 +93,8 @@ def warnings(planner: Planner, today: date) -> Iterator[Problem]:
                 seen.update(cell.axes.items())
             else:
                 yield Problem(f"{describe({name: value})} reaches no cell", place)
-        if vocabulary.is_plain(name) and name not in vocabulary.read | planner.facts_in_settings:
-            message = f"nothing in this file reads the axis '{name}', as {{{{{name}}}}} or ${variable_for(name)}"
-            yield Problem(message, vocabulary.axis_places[name])
+    yield from _idle_axes(planner)
+    yield from shell_habits(planner.rules.layers)
     for rows in planner.blocks:
         for entry in rows.block.excludes:
             if not rows.excludes_a_row(entry):
@@ -104,6 +105,13 @@ def warnings(planner: Planner, today: date) -> Iterator[Problem]:
         yield from _launcher_warnings(planner, suite)
     for rule in planner.rules.rules:
         yield from _rule_warnings(planner, rule, today)
+
+
+def _idle_axes(planner: Planner) -> Iterator[Problem]:
+    """An exclude, a profile or a verdict can name an axis, and still every cell runs the same thing."""
+    choosing_settings = {name for rule in planner.rules.rules if rule.has_settings for name in rule.when.names()}
+    choosing_suites = {name for suite in planner.rules.suites.values() for name in suite.when.names()}
+    return idle_axes(planner.vocabulary, planner.facts_in_settings | choosing_settings, choosing_suites)
 
 
 def _launcher_warnings(planner: Planner, suite: Suite) -> Iterator[Problem]:

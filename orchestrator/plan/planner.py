@@ -52,6 +52,8 @@ class Planner:
         """Adds the mistakes that show without expanding anything to `problems`. With any, there is no plan."""
         self.spec = spec
         self.vocabulary = Vocabulary(catalog, recipes, spec.suites, docker_option_mistake)
+        if _is_unread_axis("python_version", spec):
+            self.vocabulary.axis_spellings["python_version"] = "python"
         blocks = read_blocks(spec.matrix, self.vocabulary, problems)
         self.rules = Rules(spec, self.vocabulary, problems)
         self.finder = FactFinder(self.vocabulary)
@@ -258,6 +260,14 @@ class Planner:
                     found.append((rows, point))
                     break
         return found
+
+
+def _is_unread_axis(axis: str, spec: Spec) -> bool:
+    """Whether the matrix has it and no setting reads it. By the text alone, since the axes are not yet known."""
+    if not any(key.lower() == axis for block in spec.matrix for keys in (block.axes, *block.include) for key in keys):
+        return False
+    use = re.compile(rf"\{{\{{\s*{axis}\s*\}}\}}|{variable_for(axis)}\b", re.IGNORECASE)
+    return not any(map(use.search, templates.texts_in([spec.defaults, spec.suites, spec.rules])))
 
 
 def _runs_on(cell: Cell, driver: str) -> bool:

@@ -27,7 +27,12 @@ def gather(paths: Sequence[Path], out: Path | None = None) -> tuple[Results, Pat
                 Place(str(out / FILE_NAME)),
             )
         )
-    return merge([_Move(file.parent, folder).results(results) for file, results in found.items()]), folder
+    return merge([relocated(results, file.parent, folder) for file, results in found.items()]), folder
+
+
+def relocated(results: Results, source: Path, target: Path) -> Results:
+    """For `merge`: with paths that start from `target`, where the files that lay outside it now have copies."""
+    return _Move(source, target).results(with_origins(results))
 
 
 def _load_all(paths: Sequence[Path], out: Path | None) -> dict[Path, Results]:
@@ -47,7 +52,7 @@ def _load_all(paths: Sequence[Path], out: Path | None) -> dict[Path, Results]:
             except InputError as error:
                 problems += error.problems
                 continue
-            found[file.parent.resolve() / file.name] = with_origins(results)
+            found[file.parent.resolve() / file.name] = results
             attempts = (attempt for cell in results.cells for attempt in cell.attempts)
             artifacts.update(file.parent / name for attempt in attempts for name in attempt.artifacts)
     if problems:

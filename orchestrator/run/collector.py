@@ -34,7 +34,7 @@ class ResultCollector:
     def enter(self, result: CellResult) -> None:
         stop = self._session.stop
         blank = self.so_far(result.id)
-        result = replace(result, source=blank.source, narrowed_to=blank.narrowed_to)
+        result = replace(result, source=blank.source, narrowed_to=blank.narrowed_to, required=blank.required)
         self._results.cells[self._positions[result.id]] = result
         self._left -= 1
         self._recorder.changed()

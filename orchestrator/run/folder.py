@@ -9,6 +9,11 @@ from orchestrator.errors import InputError
 KEPT_RUNS = 20
 DEBUG_LOG = "debug.log"
 BUILD_LOGS = "builds"
+#: Holds a numbered folder for each session of a nox call but the first.
+SESSIONS = "sessions"
+#: Names the nox call whose results the folder holds.
+NOX_CALL = ".nox-call"
+_REPORTS = ("results.json", "junit.xml", "summary.md", "report.html")
 
 
 def output_folder(root: Path, chosen: Path | None, kind: str = "runs") -> Path:
@@ -21,9 +26,23 @@ def output_folder(root: Path, chosen: Path | None, kind: str = "runs") -> Path:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out: {chosen} is a file; name a folder")
     if not folder.exists() or not any(folder.iterdir()):
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")
+        create_folder(folder)
     return folder
+
+
+def create_folder(folder: Path) -> None:
+    """One that git ignores, so that it is no part of a later run's source."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / ".gitignore").write_text("*\n")
+
+
+def clear_reports(out: Path) -> None:
+    """Logs, artifacts and whatever else the folder holds stay."""
+    (out / NOX_CALL).unlink(missing_ok=True)
+    sessions = [folder for folder in out.glob(f"{SESSIONS}/[0-9]*") if (folder / DEBUG_LOG).is_file()]
+    for folder in (out, *sessions):
+        for name in _REPORTS:
+            (folder / name).unlink(missing_ok=True)
 
 
 def _new_run_folder(root: Path, kind: str = "runs") -> Path:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from orchestrator import tables
+from orchestrator.attempts.jobs import need_of
 from orchestrator.errors import Cancelled, InputError, MachineError, Refusal
 from orchestrator.history.store.projects import ProjectKey
 from orchestrator.judging.attempt_record import AttemptRecord
@@ -23,8 +24,10 @@ from orchestrator.run.cell_runs import CellRuns
 from orchestrator.run.collector import ResultCollector
 from orchestrator.run.coordinator import Coordinator
 from orchestrator.run.executor import Executor, Submitted
+from orchestrator.run.folder import clear_reports
 from orchestrator.run.inputs import record_inputs
 from orchestrator.run.session import RunSession
+from orchestrator.run.sites import Admitted
 
 
 def executor_type(name: str) -> type[Executor]:
@@ -50,6 +53,18 @@ def _stopping_on_error(session: RunSession) -> Iterator[None]:
         raise
 
 
+def _owed_cells(selection: Selection, admitted: Admitted) -> set[str]:
+    """Those of a word that reached no cell which runs here, unless this machine merely lacks their hardware."""
+    if not admitted.cells:
+        return set()  # Such a run is not green in any case.
+    refused, pool = set(admitted.refusals), admitted.site.pool
+    # A word that also has cells in another shard is not this run's alone to answer for.
+    unreached = {cell_id for ids in selection.asked_for if refused.issuperset(ids) for cell_id in ids}
+    return {
+        cell.id for cell in selection.cells if cell.id in unreached and not (pool and pool.shortfall(need_of(cell)))
+    }
+
+
 class Run:
     """`results` is whole at every moment, so it can be reported even if `execute` raises."""
 
@@ -68,6 +83,7 @@ class Run:
 
     def execute(self) -> None:
         session, results = self._session, self.results
+        clear_reports(session.out)
         recorder = Recorder(results, session.out)
         recorder.changed()
         try:
@@ -89,7 +105,7 @@ class Run:
         if isinstance(self._cells, Submitted):
             runs = self._resume(self._cells, collector)
         else:
-            runs = self._start(self._cells.cells, collector)
+            runs = self._start(self._cells, collector)
         self.is_detached = not self._coordinator.run(until=self._is_handed_over)
         if self.is_detached:
             return
@@ -100,15 +116,17 @@ class Run:
     def _is_handed_over(self) -> bool:
         return self._session.options.detach and self.executor.unsent() is not None
 
-    def _start(self, cells: Sequence[Cell], collector: ResultCollector) -> CellRuns:
-        session = self._session
-        for text in expiry_notices(cells, session.today):
+    def _start(self, selection: Selection, collector: ResultCollector) -> CellRuns:
+        session, cells = self._session, selection.cells
+        for text in (*selection.notices, *expiry_notices(cells, session.today)):
             session.notice(text)
         try:
             admitted = self.executor.open([unexcused(cell) for cell in cells] if session.options.unexcused else cells)
         except MachineError as error:
             self._refuse_all(Refusal("error", str(error), "host"))
             raise
+        for cell_id in _owed_cells(selection, admitted):
+            collector.so_far(cell_id).required = True
         for cell_id, refusal in admitted.refusals.items():
             collector.refuse(cell_id, refusal)
         self._point_out_unset_secrets(admitted.cells)

@@ -4,13 +4,12 @@ import argparse
 import sys
 from collections.abc import Iterable
 
-from orchestrator.doctor.named_files import missing_files
+from orchestrator.doctor.warnings import warnings_of
 from orchestrator.errors import Exit, InputError, Problem
-from orchestrator.plan import lint
 from orchestrator.plan.matrix.size import approximately
 from orchestrator.plan.verdicts import utc_today
 from orchestrator.project import Project, open_project
-from orchestrator.spec.reader import display_name, in_file_order
+from orchestrator.spec.reader import display_name
 from orchestrator.util.text import counted, print_json, print_lines
 
 EXAMPLES = """\
@@ -27,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     try:
         project = open_project(options.file)
-        warnings = in_file_order([*lint.warnings(project.planner, utc_today()), *missing_files(project)])
+        warnings = warnings_of(project, utc_today())
     except InputError as error:
         if options.json:
             print_json({"errors": _records(error.problems), "warnings": []}, sys.stdout)

@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import os
 import sys
+from datetime import date
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,10 +12,12 @@ from msgspec.structs import replace
 from orchestrator import tables
 from orchestrator.cli.options import add_selection, positive, project_of, selection_of
 from orchestrator.cli.running import add_run_options, print_commands, print_run, run_cells, run_options_of
+from orchestrator.doctor.warnings import warnings_of
 from orchestrator.errors import Exit, InputError
 from orchestrator.history.project_history import History, still_failing
 from orchestrator.plan.cell import Selection
 from orchestrator.project import Project, open_project
+from orchestrator.report.reused_folder import folder_of_session, taken_over
 from orchestrator.report.watch import watched_session
 from orchestrator.results.store import load
 from orchestrator.run.run import executor_type, submitted_in
@@ -30,9 +33,10 @@ examples:
   hwmatrix run --attach               follow that run to its report
 """
 
+_MOST_WARNINGS = 20
 _WITH_ATTACH = ("attach", "on", "file", "json", "verbose", "detach")
 #: What a nox session adds by itself.
-_OF_A_SESSION = ("within", "require_hardware")
+_OF_A_SESSION = ("within", "require_hardware", "nox_call")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +51,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--job-attempts", type=positive, help=argparse.SUPPRESS)
     # How a nox session narrows what follows its `--`.
     parser.add_argument("--within", help=argparse.SUPPRESS)
+    # How the sessions of one nox call know each other's results in --out.
+    parser.add_argument("--nox-call", help=argparse.SUPPRESS)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -54,6 +60,13 @@ def execute(options: argparse.Namespace) -> int:
         return _work_in_job(options)
     if options.attach is not None:
         return _attach(options)
+    if options.dry_run or not options.out:
+        return _run(options)
+    with taken_over(options.out, options.nox_call):
+        return _run(options)
+
+
+def _run(options: argparse.Namespace) -> int:
     if options.detach and not (options.on and executor_type(options.on).detaches):
         raise InputError("--detach is for a run on a cluster; add --on slurm")
     project = project_of(options)
@@ -61,6 +74,7 @@ def execute(options: argparse.Namespace) -> int:
     if options.within:
         # A session says for itself whether its hardware is required.
         selection = replace(selection, picks_hardware=project.picks_hardware(options.selection))
+    selection = _with_accounts(project, selection, options)
     if options.failed:
         selection = _failed_last_time(project, selection)
     if not selection.cells and selection.part is None:
@@ -69,7 +83,25 @@ def execute(options: argparse.Namespace) -> int:
     if options.dry_run:
         return print_commands(project, selection, options)
     run_options = dataclasses.replace(run_options_of(project, options, options.selection), detach=options.detach)
-    return print_run(run_cells(project, selection, run_options), as_json=options.json)
+    assert run_options.out
+    with folder_of_session(run_options.out, options.nox_call, project.file) as folder:
+        run = run_cells(project, selection, dataclasses.replace(run_options, out=folder))
+    return print_run(run, as_json=options.json)
+
+
+def _with_accounts(project: Project, selection: Selection, options: argparse.Namespace) -> Selection:
+    """With what the run must answer for: the words that were typed, and the warnings of `check`."""
+    whole = selection
+    if options.shard and options.selection:
+        whole = project.select(options.selection, cover=options.cover, within=options.within)
+    asked_for, notices = project.accounted_for(whole, options.selection)
+    if options.within:
+        asked_for = tuple((cell.id,) for cell in selection.cells)  # No session skips.
+    # The run names the expired verdicts of its own cells.
+    warnings = [str(warning) for warning in warnings_of(project, today=date.min)]
+    if len(warnings) > _MOST_WARNINGS:
+        warnings[_MOST_WARNINGS:] = [f"'hwmatrix check' has {len(warnings) - _MOST_WARNINGS} more warnings"]
+    return replace(selection, asked_for=asked_for, notices=(*notices, *warnings))
 
 
 def _attach(options: argparse.Namespace) -> int:
@@ -115,9 +147,9 @@ def _work_in_job(options: argparse.Namespace) -> int:
 def _failed_last_time(project: Project, selection: Selection) -> Selection:
     history = History(project.file, _tell)
     file = history.last_results()
-    if file is None or not file.exists():
+    if file is None:
         raise InputError(f"--failed: no earlier run of {project.file} is on record here; run once without it")
-    failed = still_failing(load(file).cells, history.failed())
+    failed = still_failing(load(file).cells, history.failed()) if file.exists() else history.failed()
     return replace(selection, cells=tuple(cell for cell in selection.cells if cell.id in failed), part=None)
 
 

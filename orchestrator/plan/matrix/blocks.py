@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from orchestrator.errors import Place, Problem, suggestion
+from orchestrator.plan.matrix.idle_axes import installing_axis
 from orchestrator.plan.matrix.vocabulary import HARDWARE_FACTS, SUITE_FACTS, Vocabulary, variable_for
 from orchestrator.spec import model
 from orchestrator.spec.conditions import Condition, Not, OneOf, all_of, is_run_time
@@ -64,6 +65,8 @@ def mistyped_axes(vocabulary: Vocabulary, used: Collection[str]) -> Iterator[Pro
     for axis in vocabulary.axes:
         if not vocabulary.is_plain(axis) or axis in used or axis.lower() in _NO_TYPOS:
             continue
+        if installing_axis(axis, vocabulary):
+            continue  # A script may read it, so it earns only a warning.
         word = axis.lower()
         close = difflib.get_close_matches(word, meaningful, n=1, cutoff=0.75)
         close += [name for name in meaningful if sorted(name) == sorted(word)]

@@ -76,8 +76,6 @@ class Vocabulary:
         #: Each declared axis, with its values and where each first stands.
         self.axes: dict[str, dict[str, Place | None]] = {}
         self.axis_places: dict[str, Place | None] = {}
-        #: The names that conditions and templates have used.
-        self.read: set[str] = set()
         self.bundles = tuple(dict.fromkeys(name for recipe in recipes.values() for name in recipe.bundle_names))
         self._built_in_names = (*MEANINGFUL_AXES, *HARDWARE_FACTS, *SUITE_FACTS, *recipes, *self.bundles)
         self.hardware_facts = {name: hardware_facts(hardware) for name, hardware in catalog.items()}
@@ -139,7 +137,6 @@ class Vocabulary:
 
         def checked(term: Term) -> Condition:
             name = self.axis_name(term.name)
-            self.read.add(name)
             if not (self.is_planned(name) or is_run_time(name)):
                 report(f"unknown name '{name}'{suggestion(name, [*self.planned_names(), *RUN_TIME_FACTS])}")
                 return term

@@ -27,6 +27,7 @@ _MAX_PROFILE_DEPTH = 10
 class Named(And, frozen=True):
     """A profile."""
 
+    name: str
     cover: int | None
 
 
@@ -80,7 +81,7 @@ class SelectionParser:
         self._open_profiles.append(name)
         condition = self._condition(profile.select or Text(""))
         self._open_profiles.pop()
-        return Named((condition,), profile.cover)
+        return Named((condition,), str(name), profile.cover)
 
     def _part(self, word: str) -> Part | None:
         match = _PART_FORM.fullmatch(word)
@@ -112,7 +113,6 @@ class SelectionParser:
                 _add_to_its_kind(kinds, meanings or {ID: word})
             else:
                 self.problems.append(Problem(f"unknown word '{word}'{self._nearest(word)}", place))
-        self._planner.vocabulary.read.update(name for kind in kinds for name in kind)
         parts = [any_of([OneOf.of(name, values) for name, values in kind.items()]) for kind in kinds]
         return all_of([*parts, any_of(profiles)] if profiles else parts)
 

@@ -1,0 +1,109 @@
+"""An --out that has been used before. It never shows an earlier run's reports as if they were this one's."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from orchestrator import tables
+from orchestrator.errors import InputError
+from orchestrator.history.project_history import History
+from orchestrator.results.gather import relocated
+from orchestrator.results.merge import merge, with_origins
+from orchestrator.results.record import Results
+from orchestrator.results.store import FILE_NAME, load, save
+from orchestrator.run.folder import NOX_CALL, SESSIONS, clear_reports, create_folder
+from orchestrator.run.run import executor_type
+
+#: What becomes of an earlier run's results when the next run does not start.
+_SET_ASIDE = "results.earlier.json"
+
+
+@contextmanager
+def taken_over(out: Path, nox_call: str | None) -> Iterator[None]:
+    """Keeps other runs out. If this one ends before it has results, as after a typo, the earlier reports still go."""
+    if not os.path.lexists(out):
+        create_folder(out)
+    with _locked(out):
+        before = _stamp(out)
+        try:
+            yield
+        finally:
+            if before and _stamp(out) == before and not _is_of_call(out, nox_call):
+                _set_aside(out)
+
+
+@contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    if not out.is_dir():
+        yield
+        return
+    descriptor = os.open(out, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"--out: another run is writing to {out}; give each run a folder of its own") from None
+        except OSError:
+            pass  # Some file systems have no locks.
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _stamp(out: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = (out / FILE_NAME).stat()
+        return status.st_ino, status.st_mtime_ns
+    return None
+
+
+def _set_aside(out: Path) -> None:
+    """A folder is left alone if its results.json is not hwmatrix's, or its run is still on a cluster."""
+    with suppress(InputError, OSError):
+        load(out)
+        if not any(executor_type(name).submitted(out) for name in tables.EXECUTORS):
+            (out / FILE_NAME).replace(out / _SET_ASIDE)
+            clear_reports(out)
+
+
+def _is_of_call(out: Path, nox_call: str | None) -> bool:
+    with suppress(OSError):
+        return (out / NOX_CALL).read_text(errors="replace") == nox_call
+    return False
+
+
+@contextmanager
+def folder_of_session(out: Path, nox_call: str | None, matrix_file: Path) -> Iterator[Path]:
+    """Where a run is to write. A later session of a nox call gets a folder in `out`, and its results are added."""
+    if not (_is_of_call(out, nox_call) and (out / FILE_NAME).exists()):
+        before = _stamp(out)
+        try:
+            yield out
+        finally:
+            if nox_call and _stamp(out) != before:
+                (out / NOX_CALL).write_text(nox_call)
+        return
+    earlier = with_origins(load(out))
+    clear_reports(out)
+    (out / NOX_CALL).write_text(nox_call or "")
+    save(replace(earlier, complete=False), out)  # In case this session is killed.
+    folder = out / SESSIONS / str(len(earlier.origins) + 1)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield folder
+    finally:
+        if (folder / FILE_NAME).exists():
+            _add(earlier, folder, out, matrix_file)
+
+
+def _add(earlier: Results, folder: Path, out: Path, matrix_file: Path) -> None:
+    from orchestrator.report.files import write_reports  # The first cell need not wait for this.
+
+    merged = merge([earlier, relocated(load(folder), folder, out)])
+    save(merged, out)
+    write_reports(merged, out)
+    History(matrix_file).remember(merged.cells, out / FILE_NAME)

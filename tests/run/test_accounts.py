@@ -1,0 +1,132 @@
+"""All that a run was asked for is accounted for, and its folder shows this run and no other."""
+
+import fcntl
+import json
+import os
+from xml.etree import ElementTree
+
+import pytest
+from support.matrices import load
+from support.runs import write_inventory, write_matrix
+
+from orchestrator.cli.main import main
+
+NOXFILE = "from orchestrator import register_sessions\nregister_sessions('matrix.yaml')"
+
+
+@pytest.fixture
+def run(project, monkeypatch):
+    """In this process. It gives the exit code."""
+    monkeypatch.chdir(project.root)
+
+    def run(*words, out=project.out):
+        for name, value in project.env.items():
+            monkeypatch.setenv(name, value)
+        return main(["run", "--out", str(out), *words])
+
+    return run
+
+
+def is_red(folder):
+    totals = ElementTree.parse(folder / "junit.xml").getroot().attrib
+    return (totals["failures"], totals["errors"]) != ("0", "0")
+
+
+def test_a_merge_knows_the_source_that_was_copied_and_what_narrowed_a_run(project, run, monkeypatch):
+    write_matrix(project, {"a": "true", "b": "true"})
+    runs = project.root / "runs"
+    assert run("a", out=runs / "1") == 0
+    project.write("new.py", "")
+    monkeypatch.setenv("GTEST_FILTER", "Fast.*")
+    assert run("b", out=runs / "2") == 0
+    assert main(["report", str(runs)]) == 3
+    assert run("a", out=runs / "3") == 0
+    assert main(["report", str(runs)]) == 3
+    monkeypatch.delenv("GTEST_FILTER")
+    assert run("a", out=runs / "4") == 0
+    assert main(["report", str(runs)]) == 0
+
+
+def test_the_sessions_of_one_nox_call_add_up_and_the_next_call_starts_afresh(project):
+    write_matrix(
+        project, {"unit": "echo on {{hardware}}; test {{hardware}} != cpu"}, matrix={"hardware": ["cpu", "t4"]}
+    )
+    write_inventory(project, "t4")
+    project.write("noxfile.py", NOXFILE)
+    project.hwmatrix("-s", "cpu", "gpu", "gpu-t4", "--", "--out", project.out, module="nox", code=1)
+    cells = project.results()["cells"]
+    assert [(cell["status"], project.log(cell)) for cell in cells] == [("failed", "on cpu\n"), ("passed", "on t4\n")]
+    assert is_red(project.out)
+    project.hwmatrix("-s", "gpu", "--", "--out", project.out, module="nox")
+    assert list(project.out.rglob("results.json")) == [project.out / "results.json"]
+    assert not is_red(project.out)
+
+
+def test_earlier_reports_go_before_a_cell_starts_and_the_users_files_stay(project, run):
+    write_matrix(project, {"first": "true", "look": f"cd '{project.out}'; ls | grep -E 'xml|html|md' && exit 1; true"})
+    assert run("first") == 0
+    (project.out / "notes.txt").write_text("mine")
+    assert run("look") == 0
+    assert (project.out / "notes.txt").read_text() == "mine"
+
+
+def test_a_run_that_cannot_start_leaves_no_green_report(project, run):
+    write_matrix(project, {"unit": "true"})
+    assert run() == 0
+    assert run("--dry-run") == 0
+    assert not is_red(project.out)
+    assert run("unti") == 2
+    left = {path.name for path in project.out.iterdir()}
+    assert left == {".gitignore", "cells", "debug.log", "results.earlier.json"}
+    for name in ("results.json", "summary.md"):
+        project.write(f"docs/{name}", "{}")
+    assert run("unti", out="docs") == 2
+    assert len(os.listdir("docs")) == 2
+
+
+def test_a_folder_takes_one_run_at_a_time(project, run, capsys):
+    write_matrix(project, {"unit": "true"})
+    project.out.mkdir()
+    descriptor = os.open(project.out, os.O_RDONLY)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    assert run() == 2
+    os.close(descriptor)
+    assert "another run is writing" in capsys.readouterr().err
+
+
+def test_a_word_whose_cells_cannot_run_is_not_green_unless_only_their_gpu_is_missing(project, run):
+    suites = {
+        "lint": {"when": "hardware = cpu", "run": "true"},
+        "data": {"mounts": ["/no/such:/data"], "run": "true"},
+        "kernels": {"when": "hardware != cpu", "run": "true"},
+    }
+    write_matrix(project, suites, matrix={"hardware": ["cpu", "t4"]})
+    write_inventory(project)
+    assert run("lint", "kernels") == 0
+    assert run("lint", "data") == 3
+    assert is_red(project.out)
+    write_inventory(project, "t4")
+    assert run("--within", "vendor != cpu") == 3
+
+
+def test_a_run_shows_the_warnings_of_check(project, run):
+    write_matrix(project, {"unit": "true"}, matrix={"torch-version": ["2.1"]})
+    assert run("2.1") == 0
+    [notice] = json.loads((project.out / "results.json").read_text())["notices"]
+    assert "'torch-version' installs nothing" in notice
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("cpu mi300x h100", ["'mi300x' selects no cell, since its rows were pruned", "'h100' selected no cell"]),
+        ("hardware=cpu,t4", ["'hardware = t4' selected no cell"]),
+        ("quick big", ["'big' selected no cell"]),
+        ("", ["1 row of the selection cannot work"]),
+        ("cpu and not h100", []),
+    ],
+)
+def test_what_a_selection_did_not_reach_is_named(tmp_path, words, said):
+    project = load(tmp_path, "matrix: {mxnet: 1.9.1, hardware: [cpu, mi300x]}\nprofiles: {quick: cpu t4, big: h100}")
+    _, notices = project.accounted_for(project.select([words]), [words])
+    assert [notice[: len(start)] for notice, start in zip(notices, said, strict=True)] == said
