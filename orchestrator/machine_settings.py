@@ -2,10 +2,22 @@
 
 import functools
 import os
-from collections.abc import Mapping
+import re
+import stat
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
+
+_TEMPORARY = Path("/tmp")
+#: Variables that differ between terminals, logins and CI jobs, and hwmatrix's own, whose effects are known otherwise.
+_INCIDENTAL = re.compile(
+    r"_|PWD|OLDPWD|SHLVL|PS[0-4]|PROMPT_COMMAND|COLUMNS|LINES|COLORTERM|LS_COLORS|NO_COLOR|FORCE_COLOR|WINDOWID|STY"
+    r"|DISPLAY|GPG_TTY|HOSTNAME|TMPDIR|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|PYTEST_CURRENT_TEST"
+    r"|(CUDA|ROCR|HIP)_VISIBLE_DEVICES|(TERM|TMUX|BUILDKITE)\w*"
+    r"|(SSH|XDG_SESSION|DBUS|GNOME|VSCODE|KITTY|ITERM|WT|GITHUB|RUNNER|ACTIONS|CI|GITLAB|SLURM|HWMATRIX)_\w+"
+)
 
 
 @dataclass(frozen=True)
@@ -18,8 +30,12 @@ class MachineSettings:
     def home(self) -> Path:
         """Caches."""
         if chosen := self.environ.get("HWMATRIX_HOME"):
-            return Path(chosen).expanduser().absolute()
-        return Path(self.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hwmatrix"
+            return expanded(chosen).absolute()
+        if cache := self.environ.get("XDG_CACHE_HOME"):
+            return Path(cache) / "hwmatrix"
+        usual = expanded("~/.cache/hwmatrix")
+        nearest = next(folder for folder in (usual, *usual.parents) if os.path.exists(folder))
+        return usual if usual.is_absolute() and os.access(nearest, os.W_OK) else _home_of_the_homeless()
 
     @property
     def history(self) -> Path:
@@ -33,7 +49,7 @@ class MachineSettings:
     @property
     def lock_dir(self) -> Path:
         """Shared by every user and run, so it does not follow TMPDIR."""
-        return Path(self.environ.get("HWMATRIX_LOCK_DIR") or "/tmp/hwmatrix-locks").expanduser().absolute()
+        return expanded(self.environ.get("HWMATRIX_LOCK_DIR") or "/tmp/hwmatrix-locks").absolute()
 
     @property
     def own_paths(self) -> tuple[Path, ...]:
@@ -52,11 +68,32 @@ class MachineSettings:
     def registry(self) -> str:
         return self.environ.get("HWMATRIX_REGISTRY", "").strip().rstrip("/")
 
+    def inherited(self, commands: Iterable[str]) -> dict[str, str]:
+        """The variables that may change what commands outside a container do. All that they name count."""
+        named = {name for command in commands for name in re.findall(r"\$\{?(?!HWMATRIX_|PWD)(\w+)", command)}
+        return {name: value for name, value in self.environ.items() if name in named or not _INCIDENTAL.fullmatch(name)}
+
     @property
     def for_other_machines(self) -> dict[str, str]:
         """The variables that the rest of a run needs, whichever shell takes it up."""
         names = (f"HWMATRIX_{name}" for name in ("HOME", "HISTORY", "BASE_IMAGE", "REGISTRY", "INVENTORY", "LOCK_DIR"))
         return {name: self.environ[name] for name in names if name in self.environ}
+
+
+def _home_of_the_homeless() -> Path:
+    """Under `docker run --user` or on Kubernetes, a uid often has no home folder that it may write to."""
+    folder = _TEMPORARY / f"hwmatrix-home-{os.getuid()}"
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+        if status.st_uid == os.getuid() and stat.S_ISDIR(status.st_mode):
+            return folder
+    raise PermissionError(f"this user has no home folder, and cannot use {folder}; set HWMATRIX_HOME to a folder")
+
+
+def expanded(path: str | Path) -> Path:
+    """With `~` filled in. Where there is no such home it stays, whereas `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(path))
 
 
 @functools.cache

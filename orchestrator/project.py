@@ -9,6 +9,7 @@ from orchestrator.errors import InputError, Place, Problem
 from orchestrator.hardware.catalog import load_catalog
 from orchestrator.hardware.drivers import driver_problem, is_too_old
 from orchestrator.hardware.model import Gpu, Hardware
+from orchestrator.machine_settings import expanded
 from orchestrator.plan import lint
 from orchestrator.plan.cell import Cell, Selection
 from orchestrator.plan.planner import Planner
@@ -100,7 +101,7 @@ def nearest_file() -> Path | None:
 
 
 def _named_file(file: str | Path) -> Path:
-    path = Path(file).expanduser().absolute()
+    path = expanded(file).absolute()
     path = path.parent.resolve() / path.name
     if path.is_dir():
         return _file_in(path.resolve()) or path / FILE_NAMES[0]

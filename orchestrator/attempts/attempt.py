@@ -162,7 +162,9 @@ class _AttemptRun:
             job_exit = bench.backend.runtime.run(job, log.write, out)
             records = masked_records(read_records(out), bench.secrets)
         finally:
-            self._attempt.artifacts += [str(path.relative_to(bench.out)) for path in keep_artifacts(out, bench.secrets)]
+            for path, was_masked in keep_artifacts(out, bench.secrets).items():
+                self._attempt.artifacts.append(str(path.relative_to(bench.out)))
+                self._attempt.masked += [str(path.relative_to(out))] if was_masked else []
         _log.debug("%s: %s, with %d tests reported", self._work, job_exit, len(records.tests))
         self._attempt.exit_code = job_exit.exit_code
         if records.canary == "passed":

@@ -32,21 +32,29 @@ def masked_records(records: JobRecords, secrets: Secrets) -> JobRecords:
     )
 
 
-def keep_artifacts(out: Path, secrets: Secrets) -> list[Path]:
-    """Leaves in `out` only the files for the user, masked, and gives their paths."""
+def keep_artifacts(out: Path, secrets: Secrets) -> dict[Path, bool]:
+    """Leaves in `out` only the files for the user. Gives their paths, and whether a secret was masked in each."""
     shutil.rmtree(out / protocol.RECORDS, ignore_errors=True)
-    kept = []
+    kept = {}
     for path in artifacts(out):
-        mask_file(path, secrets)
-        kept.append(_with_fit_name(path, out, secrets))
+        was_masked = mask_file(path, secrets)
+        # A binary file is broken by that, and must not be taken for the wheel or the model that it was.
+        suffix = ".masked" if was_masked and _is_binary(path) else ""
+        kept[_with_fit_name(path, out, secrets, suffix)] = was_masked
     if not kept:
         shutil.rmtree(out, ignore_errors=True)
     return kept
 
 
-def _with_fit_name(path: Path, out: Path, secrets: Secrets) -> Path:
+def _is_binary(path: Path) -> bool:
+    """As git tells."""
+    with path.open("rb") as file:
+        return b"\0" in file.read(8000)
+
+
+def _with_fit_name(path: Path, out: Path, secrets: Secrets, suffix: str) -> Path:
     """Names go into reports, so they must be valid text and hold no secret."""
-    fit = out / secrets.mask_text(str(path.relative_to(out)))
+    fit = out / (secrets.mask_text(str(path.relative_to(out))) + suffix)
     if fit != path:
         while fit.exists():
             fit = fit.with_name(f"_{fit.name}")

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from orchestrator.backends.job import Instructions, Job
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import EnvChange
+from orchestrator.util.shell_quoting import Slot
 
 #: How long after the agent's time limit the backend steps in.
 GRACE_SECONDS = 30.0
@@ -87,10 +88,15 @@ def _printed(word: str) -> str:
 
 
 def _commands(job: Job, places: Places) -> list[str]:
-    words = {"source": shlex.quote(places.source), "out": shlex.quote(places.out), "args": shlex.join(job.args)}
-    commands = [_filled(command, words) for command in job.commands]
+    def spelt(template: re.Match[str]) -> str:
+        slot = Slot(_TEMPLATE.sub("x", template.string[: template.start()]))
+        if template[1] == "args":
+            return slot.words(job.args)
+        return slot.text(places.source if template[1] == "source" else places.out)
+
+    commands = [_TEMPLATE.sub(spelt, command) for command in job.commands]
     if job.args and commands and not any("args" in _TEMPLATE.findall(command) for command in job.commands):
-        commands[-1] = f"{_without_last_comments(commands[-1])} {words['args']}"
+        commands[-1] = f"{_without_last_comments(commands[-1])} {shlex.join(job.args)}"
     return commands
 
 

@@ -2,13 +2,15 @@
 
 import re
 
+from orchestrator.util.text import without_colours
+
 #: How much of the end of a log is read, in characters.
 READ_LIMIT = 4_000_000
 _MOST_LINES = 50_000
 _LINE_LIMIT = 1200
 _EVIDENCE_LIMIT = 300
 
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\(B)")
+
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
 _PREFIXES = re.compile(
     r"""^(?:
@@ -36,7 +38,7 @@ _ENGINE_STATUS = re.compile(r'(?:4\d\d Client|500 Server) Error(?: for \S+/v1\.\
 
 def lines_of(text: str) -> list[str]:
     """Without colours, control characters, and the prefixes of CI systems and launchers."""
-    text = _ESCAPE.sub("", text[-READ_LIMIT:]).replace("\r\n", "\n").replace("\r", "\n")
+    text = without_colours(text[-READ_LIMIT:]).replace("\r\n", "\n").replace("\r", "\n")
     lines = _UNPRINTABLE.sub("", text).rsplit("\n", _MOST_LINES)[-_MOST_LINES:]
     return [_plain(shortened(line, _LINE_LIMIT)) for line in lines]
 

@@ -97,7 +97,27 @@ def _resolve(name: str, additions: Mapping[str, "HardwareEntry"], heirs: tuple[s
     given = {field: value for field in Hardware.__struct_fields__ if (value := getattr(entry, field, None)) is not None}
     # Inheriting `match` would take the other entry's cards away from it.
     match = _built_in()[name].match if name in _built_in() else ()
-    return msgspec.structs.replace(base, **{"name": name, "match": match, **given})
+    return msgspec.structs.replace(base, **{"name": name, "match": match, **_implied(base, given), **given})
+
+
+def _implied(base: Hardware, given: Mapping[str, object]) -> dict[str, object]:
+    """What follows from a compute capability or a gfx target that is not that of the entry's base."""
+    cc, gfx = str(given.get("cc") or ""), str(given.get("gfx") or "")
+    cards = [card for card in _built_in().values() if card.vendor == base.vendor]
+    kin: list[Hardware] = []
+    if re.fullmatch(_FORMS["cc"][0], cc) and cc != base.cc:
+        older = [card for card in cards if card.cc and float(card.cc) <= float(cc)]
+        kin = sorted(older, key=lambda card: float(card.cc or 0))
+    elif gfx and gfx != base.gfx:
+        # The digits before the last two are the generation. That of Instinct cards says too little.
+        kin = [card for card in cards if card.gfx == gfx or (len(gfx) == 7 and (card.gfx or "")[:-2] == gfx[:-2])]
+    if not kin:
+        return {}
+    nearest = kin[-1]
+    implied: dict[str, object] = {"features": nearest.features}
+    if not cc or int(float(cc)) == int(float(nearest.cc or 0)):
+        implied["family"] = nearest.family
+    return implied
 
 
 def _mistakes(hardware: Hardware) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec import structs
@@ -264,7 +265,8 @@ class Planner:
 
 def _is_unread_axis(axis: str, spec: Spec) -> bool:
     """Whether the matrix has it and no setting reads it. By the text alone, since the axes are not yet known."""
-    if not any(key.lower() == axis for block in spec.matrix for keys in (block.axes, *block.include) for key in keys):
+    names = [name for block in spec.matrix for name in chain(block.axes, *block.include)]
+    if axis not in map(str.lower, names):
         return False
     use = re.compile(rf"\{{\{{\s*{axis}\s*\}}\}}|{variable_for(axis)}\b", re.IGNORECASE)
     return not any(map(use.search, templates.texts_in([spec.defaults, spec.suites, spec.rules])))

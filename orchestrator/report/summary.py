@@ -132,6 +132,9 @@ def _remarks(cells: list[CellResult]) -> Iterator[str]:
         yield "Flaky: " + abbreviated_list(
             [f"{test} in {counted(count, 'cell')}" for test, count in flaky.most_common()]
         )
+    masked = [f"{name} of {cell.id}" for cell in cells for attempt in cell.attempts for name in attempt.masked]
+    if masked:
+        yield f"Artifacts changed to mask a value of pass_env: {abbreviated_list(list(dict.fromkeys(masked)))}"
     caveats: dict[str, Callable[[CellResult], object]] = {
         "Passed after an earlier attempt failed": lambda cell: cell.status == "passed" and _was_retried(cell),
         "Judged by exit code only, with no test report": lambda cell: cell.judged_by == "exit-code",

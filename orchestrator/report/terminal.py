@@ -1,9 +1,8 @@
 """The closing summary. Plain lines, so that a command is never wrapped and can be pasted."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from orchestrator.machine_settings import machine_settings
 from orchestrator.report.grid import LOOKS, Grid, make_grid
@@ -12,7 +11,12 @@ from orchestrator.results.record import Results
 from orchestrator.results.store import locate
 from orchestrator.util.text import abbreviated_list, escape_line, print_lines, printable, shorten
 
-_CODES = {"bad": "31", "warn": "33", "good": "32", "idle": "2", "strong": "1"}
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_STYLES = {"bad": "red", "warn": "yellow", "good": "green", "idle": "dim", "strong": "bold"}
+#: For a file or a pipe.
+_WIDTH = 160
 _GAP = 3
 _MOST_MESSAGE_LINES = 6
 #: Pieces of text, each with its style or "".
@@ -20,9 +24,27 @@ Line = list[tuple[str, str]]
 
 
 def print_summary(results: Results, folder: Path, file: TextIO) -> None:
-    coloured = _takes_colour(file)
-    lines = _lines(results, folder, _width(file))
-    print_lines(("".join(_styled(text, style, coloured) for text, style in line).rstrip() for line in lines), file)
+    console = _colouring_console(file)
+    lines = _lines(results, folder, console.width if console and file.isatty() else _WIDTH)
+    print_lines((_styled(line, console) for line in lines), file)
+
+
+def _colouring_console(file: TextIO) -> "Console | None":
+    """None where there can be neither colours nor a width, so that a run in CI need not import rich."""
+    if not (file.isatty() or machine_settings().environ.get("FORCE_COLOR")):
+        return None
+    from rich.console import Console
+
+    return Console(file=file, soft_wrap=True)
+
+
+def _styled(line: Line, console: "Console | None") -> str:
+    if console is None or console.no_color:
+        return "".join(escape_line(text) for text, _ in line).rstrip()
+    with console.capture() as captured:
+        for text, style in line:
+            console.out(escape_line(text), style=_STYLES.get(style), end="", highlight=False)
+    return captured.get().rstrip()
 
 
 def _lines(results: Results, folder: Path, width: int) -> Iterator[Line]:
@@ -100,22 +122,3 @@ def _table(grid: Grid) -> Iterator[Line]:
 
 def _label(text: str) -> str:
     return shorten(escape_line(text), 60)
-
-
-def _width(file: TextIO) -> int:
-    try:
-        return os.get_terminal_size(file.fileno()).columns or 160
-    except (OSError, ValueError):
-        return 160
-
-
-def _takes_colour(file: TextIO) -> bool:
-    if machine_settings().environ.get("NO_COLOR"):
-        return False
-    return bool(machine_settings().environ.get("FORCE_COLOR")) or (
-        file.isatty() and machine_settings().environ.get("TERM") != "dumb"
-    )
-
-
-def _styled(text: str, style: str, coloured: bool) -> str:
-    return f"\x1b[{_CODES[style]}m{escape_line(text)}\x1b[0m" if style and coloured else escape_line(text)

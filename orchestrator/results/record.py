@@ -61,6 +61,8 @@ class Attempt(Struct, kw_only=True):
     node: str | None = None
     log: str | None = None
     artifacts: list[str] = []
+    #: The artifacts that had to be changed to hide a secret, by their names under $HWMATRIX_OUT.
+    masked: list[str] = []
     #: How often the remaining tests went on in a fresh container after a crash.
     restarts: int = 0
     #: In a merged file, the run that made it.

@@ -11,12 +11,14 @@ import msgspec
 from msgspec.structs import replace
 
 from orchestrator.attempts.work import Work, cell_folder
+from orchestrator.backends.command_line import secret_values
 from orchestrator.backends.job import Environment
 from orchestrator.errors import Refusal
 from orchestrator.judging.attempt_record import AttemptRecord, Setting
 from orchestrator.judging.conclusion import conclude
 from orchestrator.judging.rule_audit import RuleAudit
-from orchestrator.plan.cell import Cell
+from orchestrator.machine_settings import machine_settings
+from orchestrator.plan.cell import Cell, Mount
 from orchestrator.plan.frameworks.installed import toolkit_notice
 from orchestrator.plan.verdicts import has_expired
 from orchestrator.results.combine import worst_of
@@ -24,6 +26,7 @@ from orchestrator.results.record import CellResult
 from orchestrator.run.collector import ResultCollector
 from orchestrator.run.coordinator import Coordinator
 from orchestrator.run.executor import Executor
+from orchestrator.run.inputs import MOST_MOUNTED_FILES, state_of_mount
 from orchestrator.version import VERSION
 
 
@@ -45,6 +48,8 @@ class CellRuns:
         self._coordinator = coordinator
         self._collector = collector
         self._backend = backend
+        self._inherits_variables = self._session.unopened_backend(backend).runtime.inherits_variables
+        self._mounts: dict[str, str | None] = {}
         self.rules = RuleAudit(narrowed=bool(self._options.args))
 
     def built(self, cells: Sequence[Cell], environment: Environment | Refusal) -> None:
@@ -114,5 +119,23 @@ class CellRuns:
         ]
         args = [os.fsencode(word) for word in self._options.args]
         place = (self._options.executor, self._backend, self._executor.hardware_of(cell))
-        inputs = (VERSION, place, series.environment, cell.facts, cell.builds, cell.settings, rules, args)
+        given = (args, self._variables(cell), [self._state_of(mount) for mount in cell.settings.mounts])
+        inputs = (VERSION, place, series.environment, cell.facts, cell.builds, cell.settings, rules, given)
         return hashlib.sha256(msgspec.json.encode(inputs, enc_hook=repr)).hexdigest()
+
+    def _variables(self, cell: Cell) -> list[bytes]:
+        """Those of this machine that reach the cell."""
+        settings = machine_settings()
+        values = secret_values(cell.settings.pass_env)
+        if self._inherits_variables:
+            values |= settings.inherited(cell.settings.run)
+        return [os.fsencode(f"{name}={value}") for name, value in sorted(values.items())]
+
+    def _state_of(self, mount: Mount) -> str:
+        """One that cells can only read is looked at once."""
+        if mount.writable or mount.host not in self._mounts:
+            self._mounts[mount.host] = state_of_mount(mount.host)
+        state = self._mounts[mount.host]
+        if state is None and self._options.cached:
+            self._session.notice(f"{mount.host} has over {MOST_MOUNTED_FILES:,} files, so its cells are never cached")
+        return state or self._session.run_id

@@ -1,8 +1,11 @@
-"""Records what the cells of a run are really given, by which a merge tells its results from other runs'."""
+"""Records what the cells of a run are really given, by which merges and --cached tell one result from another."""
 
+import os
 import shlex
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 
 from orchestrator.errors import NotBuilt
 from orchestrator.machine_settings import machine_settings
@@ -10,8 +13,10 @@ from orchestrator.plan.cell import Cell, Source
 from orchestrator.results.record import Results
 from orchestrator.run.session import RunSession
 from orchestrator.run.sites import Admitted
+from orchestrator.source.gaps import gaps_in
 from orchestrator.util.digests import digest
 
+MOST_MOUNTED_FILES = 10_000
 #: The variables by which test runners are told to run fewer tests.
 _NARROWING_VARIABLES = ("PYTEST_ADDOPTS", "GTEST_FILTER", "GTEST_SHARD_INDEX", "GTEST_TOTAL_SHARDS")
 
@@ -24,6 +29,31 @@ def record_inputs(session: RunSession, results: Results, admitted: Admitted) -> 
         result.source = copies.get(cell.settings.source)
         words = _narrowing_by_variables(cell, inherits_all=admitted.backend.runtime.inherits_variables)
         result.narrowed_to = [*result.narrowed_to, *map(session.secrets.mask_text, words)]
+
+
+def gaps_in_sources(session: RunSession, admitted: Admitted) -> Iterator[str]:
+    root = session.project.root
+    mounted = {mount.path for cell in admitted.cells for mount in cell.settings.mounts}
+    visible = mounted if admitted.backend.builder.has_images else {"/"}
+    for source in dict.fromkeys(cell.settings.source for cell in admitted.cells):
+        with suppress(NotBuilt, OSError):
+            yield from gaps_in(session.sources(root).of(source), root, source, visible=visible)
+
+
+def state_of_mount(path: str) -> str | None:
+    """A digest of its files' names, sizes and times. None if there are too many to look at."""
+    found: list[tuple[bytes, int, int, int]] = []
+    left = [path]
+    while left:
+        if len(found) + len(left) > MOST_MOUNTED_FILES:
+            return None
+        name = left.pop()
+        with suppress(OSError):
+            status = os.stat(name)
+            found.append((os.fsencode(name), status.st_mode, status.st_size, status.st_mtime_ns))
+            if stat.S_ISDIR(status.st_mode):
+                left += (child.path for child in islice(os.scandir(name), MOST_MOUNTED_FILES + 1))
+    return digest(sorted(found))
 
 
 def _record_copies(session: RunSession, results: Results, settings: set[Source]) -> dict[Source, str]:

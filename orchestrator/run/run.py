@@ -25,7 +25,7 @@ from orchestrator.run.collector import ResultCollector
 from orchestrator.run.coordinator import Coordinator
 from orchestrator.run.executor import Executor, Submitted
 from orchestrator.run.folder import clear_reports
-from orchestrator.run.inputs import record_inputs
+from orchestrator.run.inputs import gaps_in_sources, record_inputs
 from orchestrator.run.session import RunSession
 from orchestrator.run.sites import Admitted
 
@@ -134,6 +134,8 @@ class Run:
         runs = CellRuns(self.executor, self._coordinator, collector, admitted.backend.name)
         builds = start_builds(session, admitted.cells, partial(self.executor.build, admitted))
         record_inputs(session, self.results, admitted)
+        for text in gaps_in_sources(session, admitted):
+            session.notice(text)
         wait([built for _, built in builds], self.executor.gather_seconds)
         for group, built in builds:
             self._coordinator.when_done(f"the environment of {group[0].id}", built, partial(runs.built, group))

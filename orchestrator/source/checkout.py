@@ -44,7 +44,7 @@ def describe_checkout(root: Path) -> Checkout:
         commit=commit,
         dirty=bool(changed),
         changed=digests,
-        repository=_marks_of_repository(top),
+        repository=marks_of_repository(top),
         first_commit=_first_commit(top) if commit else None,
         branch=branch if commit else None,
     )
@@ -66,8 +66,8 @@ def _first_commit(top: Path) -> str | None:
     return first
 
 
-def _marks_of_repository(top: Path) -> list[str]:
-    """Any two clones share one, even shallow ones and those of forks."""
+def marks_of_repository(top: Path) -> list[str]:
+    """Any two clones share one, even shallow ones and those of forks. The last is the most widely shared."""
     remote = os.fsdecode(b"".join(ask_git(top, "config", "--get", "remote.origin.url") or [])).removeprefix("file://")
     marks = [os.fsencode(top.resolve())]
     if os.path.isabs(remote):

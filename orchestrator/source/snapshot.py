@@ -6,7 +6,7 @@ import os
 import stat
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from typing import NamedTuple
 from orchestrator.errors import NotBuilt
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Source
+from orchestrator.source import links
 from orchestrator.util import paths
 from orchestrator.util.digests import digest
 from orchestrator.util.git import ask_git
@@ -60,12 +61,14 @@ class Snapshot:
                 contents.append((os.fsencode(name), stat.S_IFMT(entry.mode), entry.mode & stat.S_IXUSR, content))
         self._spool.flush()
         self.digest = digest(contents)
-        #: The same in every clone: it leaves out `.git` and caches, which `source.include` may bring along.
-        self.content_digest = digest([each for each in contents if _LITTER.isdisjoint(os.fsdecode(each[0]).split("/"))])
+        #: The same in every clone: it leaves out empty folders, and `.git` and caches if they were included.
+        self.content_digest = digest([each for each in contents if _is_in_every_clone(*each[:2])])
 
     def _read(self, root: Path, name: str) -> tuple[Entry, bytes | None]:
         path = os.path.join(root, name)
         status = os.lstat(path)
+        if stat.S_ISLNK(status.st_mode) and os.path.isfile(path) and links.is_followed(root, name):
+            status = os.stat(path)
         entry = Entry(name, status.st_mode, status.st_mtime, self._spool.tell())
         if stat.S_ISLNK(status.st_mode):
             link = os.readlink(path)
@@ -106,6 +109,10 @@ class Snapshot:
         self._spool.close()
 
 
+def _is_in_every_clone(name: bytes, file_type: int) -> bool:
+    return file_type != stat.S_IFDIR and _LITTER.isdisjoint(os.fsdecode(name).split("/"))
+
+
 class Sources:
     """One run's snapshots."""
 
@@ -138,18 +145,35 @@ class Sources:
 
 def list_source(root: Path, source: Source, outputs: Sequence[Path] = ()) -> set[str]:
     """Paths relative to `root`. A path named by `include` comes back even from under an excluded folder."""
-    ordinary = set(_listed(root) or _known_to_git(root) or _without_git(root))
-    included = {name: match for match in _matches(root, source.include) for name in walk(root, match, _NEVER)}
-    excluded = set(_matches(root, source.exclude))
+    excluded = set(matches(root, source.exclude))
+    kept_links: set[str] = set()
+
+    def through_links(names: Iterable[str], listing: Callable[[Path], Iterable[str]]) -> Iterator[str]:
+        for name in names:
+            path = os.path.join(root, name)
+            if not os.path.islink(path):
+                yield name
+            elif os.path.isdir(path) and links.is_followed(root, name):
+                yield from through_links([f"{name}/{inner}" for inner in listing(root / name)], listing)
+            else:
+                kept_links.add(name)
+                yield name
+
+    ordinary = set(through_links(_listed(root) or _ordinary(root), _ordinary))
+    included = {
+        name: match
+        for match in matches(root, source.include)
+        for name in through_links(walk(root, match, _NEVER), lambda folder: walk(folder, "", _NEVER))
+    }
     own = {os.path.relpath(output.resolve(), root.resolve()) for output in outputs}
-    links = {name for name in (*ordinary, *included) if os.path.islink(os.path.join(root, name))}
+    own.update(_earlier_outputs(root, ordinary - included.keys()))
     if "." in own:
         own |= {"results.json", "junit.xml", "report.html"}
 
     def wanted(name: str) -> bool:
         parts = name.split("/")
         lineage = ["/".join(parts[: depth + 1]) for depth in range(len(parts))]
-        if _NEVER.intersection(parts) or own.intersection(lineage) or links.intersection(lineage[:-1]):
+        if _NEVER.intersection(parts) or own.intersection(lineage) or kept_links.intersection(lineage[:-1]):
             return False
         if name in included:
             return not excluded.intersection(lineage[included[name].count("/") :])
@@ -158,6 +182,17 @@ def list_source(root: Path, source: Source, outputs: Sequence[Path] = ()) -> set
     names = set(filter(wanted, {*ordinary, *included}))
     _refuse_if_too_large(root, names)
     return names
+
+
+def _earlier_outputs(root: Path, names: set[str]) -> Iterator[str]:
+    """The --out folders of other runs and of `report`, unless git tracks them."""
+    for name in names:
+        folder, _, file = name.rpartition("/")
+        if not folder or file != "results.json" or names.isdisjoint({f"{folder}/debug.log", f"{folder}/report.html"}):
+            continue
+        with suppress(OSError), open(root / name, "rb") as results:
+            if results.read(10) == b'{"format":' and not ask_git(root / folder, "ls-files", "--cached"):
+                yield folder
 
 
 def _refuse_if_too_large(root: Path, names: Iterable[str]) -> None:
@@ -185,7 +220,7 @@ def walk(root: Path, name: str, skipped: frozenset[str] = frozenset()) -> Iterat
             yield from walk(root, os.path.normpath(os.path.join(name, child)), skipped)
 
 
-def _matches(root: Path, patterns: Iterable[str]) -> Iterator[str]:
+def matches(root: Path, patterns: Iterable[str]) -> Iterator[str]:
     """Globs from the project's folder; one like `*.onnx`, with no folder, matches at any depth."""
     for pattern in patterns:
         anywhere = pattern.startswith("*.") and "/" not in pattern
@@ -207,6 +242,28 @@ def original(root: Path) -> Path:
 def _listed(root: Path) -> list[str]:
     listing = root / LISTING
     return [os.fsdecode(name) for name in listing.read_bytes().split(b"\0") if name] if listing.is_file() else []
+
+
+def _ordinary(root: Path) -> list[str]:
+    known = _known_to_git(root)
+    return [*known, *_empty_folders(root)] if known else list(_without_git(root))
+
+
+def _empty_folders(root: Path) -> Iterator[str]:
+    """Those that git does not ignore. It lists only the topmost folder that it knows nothing of."""
+    untracked = ask_git(root, "ls-files", "--others", "--exclude-standard", "--directory") or []
+    tops = [os.fsdecode(name) for name in untracked if name.endswith(b"/")]
+    ignored = ask_git(root, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory") if tops else None
+    skipped = set(map(os.fsdecode, ignored or ()))
+    while tops:
+        name = tops.pop()
+        if name in skipped or os.path.basename(name[:-1]) in _NEVER | _LITTER:
+            continue
+        with suppress(OSError):
+            children = list(os.scandir(root / name))
+            tops += (f"{name}{child.name}/" for child in children if child.is_dir(follow_symlinks=False))
+            if not children:
+                yield name[:-1]
 
 
 def _known_to_git(root: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """Logs on disk, with secrets masked before they are written."""
 
+import filecmp
 import os
 import threading
 import uuid
@@ -96,12 +97,17 @@ class LogFile:
             raise self._error
 
 
-def mask_file(path: Path, secrets: Secrets) -> None:
+def mask_file(path: Path, secrets: Secrets) -> bool:
+    """Gives whether it held a secret. If not, it is left untouched."""
     if not secrets:
-        return
+        return False
     masked = path.with_name(f".{uuid.uuid4().hex}.masked")
     with path.open("rb") as source, LogFile(masked, secrets, kept=None) as target:
         while block := source.read(_BLOCK_BYTES):
             target.write(block)
+    if filecmp.cmp(path, masked, shallow=False):
+        masked.unlink()
+        return False
     masked.chmod(path.stat().st_mode)
     masked.replace(path)
+    return True

@@ -10,18 +10,23 @@ import msgspec
 
 from orchestrator.util.encoding import cell_by_cell, encode_in_pieces
 
-_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+#: Colours and cursor movements, titles and links, and the choice of a character set that `tput sgr0` prints.
+ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]{0,200}[ -/]?[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|\(B)")
 # Controls but tab and newline, what reorders text on the screen, and what UTF-8 or XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # CI systems obey "::name::" at the start of a line, even indented, and "##[name]" anywhere in it.
 _CI_COMMAND = re.compile(r"^\s*:(?=:)|##(?=\w*\[)")
 
 
+def without_colours(text: str) -> str:
+    return ESCAPE_SEQUENCE.sub("", text)
+
+
 def printable(text: str) -> str:
     """Without colours and control characters; lines are kept."""
     if text.replace("\n", "").isprintable():
         return text
-    text = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    text = without_colours(text).replace("\r\n", "\n").replace("\r", "\n")
     return _UNPRINTABLE.sub("\ufffd", text)
 
 

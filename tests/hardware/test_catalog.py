@@ -82,3 +82,22 @@ def test_every_bad_entry_is_reported_with_its_place():
     found = {problem.place.file: problem.message for problem in caught.value.problems}
     for name, (_, words) in entries.items():
         assert words in found[name]
+
+
+@pytest.mark.parametrize(
+    ("fields", "family", "features"),
+    [
+        ({"vendor": "nvidia", "cc": "12.1"}, "blackwell", "bf16 tf32 fp8 fp4"),
+        ({"vendor": "nvidia", "cc": "8.7"}, "ampere", "bf16 tf32"),
+        ({"vendor": "nvidia", "cc": "6.1"}, "pascal", ""),
+        ({"vendor": "nvidia", "cc": "11.0"}, None, "bf16 tf32 fp8 fp4"),
+        ({"like": "a100", "cc": "8.9"}, "ada", "bf16 tf32 fp8"),
+        ({"vendor": "nvidia", "cc": "9.0", "features": ("bf16",)}, "hopper", "bf16"),
+        ({"vendor": "amd", "gfx": "gfx942"}, "cdna", "bf16 tf32 fp8"),
+        ({"vendor": "amd", "gfx": "gfx1151"}, "navi", "bf16"),
+        ({"vendor": "amd", "gfx": "gfx906"}, None, ""),
+    ],
+)
+def test_a_card_outside_the_catalog_has_what_its_architecture_implies(fields, family, features):
+    card = load_catalog({"lab": HardwareEntry(**fields)})["lab"]
+    assert (card.family, " ".join(card.features)) == (family, features)

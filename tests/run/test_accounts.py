@@ -3,13 +3,16 @@
 import fcntl
 import json
 import os
+import pwd
 from xml.etree import ElementTree
 
 import pytest
 from support.matrices import load
 from support.runs import write_inventory, write_matrix
 
+from orchestrator import machine_settings
 from orchestrator.cli.main import main
+from orchestrator.run import inputs
 
 NOXFILE = "from orchestrator import register_sessions\nregister_sessions('matrix.yaml')"
 
@@ -130,3 +133,66 @@ def test_what_a_selection_did_not_reach_is_named(tmp_path, words, said):
     project = load(tmp_path, "matrix: {mxnet: 1.9.1, hardware: [cpu, mi300x]}\nprofiles: {quick: cpu t4, big: h100}")
     _, notices = project.accounted_for(project.select([words]), [words])
     assert [notice[: len(start)] for notice, start in zip(notices, said, strict=True)] == said
+
+
+def test_a_pass_is_not_reused_under_other_variables(project, run, monkeypatch):
+    write_matrix(project, {"unit": 'test "$MODE$GITHUB_REF" != bad'})
+    assert run() == 0
+    monkeypatch.setenv("TERM", "another")
+    assert (run("--cached"), project.results()["cells"][0]["cached"]) == (0, True)
+    for name in ("MODE", "GITHUB_REF"):
+        monkeypatch.setenv(name, "bad")
+        assert run("--cached") == 1
+        monkeypatch.delenv(name)
+        assert run() == 0
+
+
+def test_a_mount_is_known_by_its_files(tmp_path, monkeypatch):
+    (tmp_path / "deep").mkdir()
+    before = inputs.state_of_mount(str(tmp_path))
+    assert inputs.state_of_mount(str(tmp_path)) == before
+    (tmp_path / "deep/golden").write_text("")
+    assert inputs.state_of_mount(str(tmp_path)) not in (before, None)
+    monkeypatch.setattr(inputs, "MOST_MOUNTED_FILES", 2)
+    assert inputs.state_of_mount(str(tmp_path)) is None
+
+
+def test_install_on_the_host_follows_the_source_and_the_variables(project, run, monkeypatch, tmp_path):
+    site, count = tmp_path / "site", tmp_path / "count"
+    project.write("build.sh", f'echo "$(cat state)$FLAVOUR" > {site}; printf x >> {count}')
+    write_matrix(project, {"unit": f"grep -x good {site}"}, install="sh build.sh")
+    codes = []
+    for state in ("bad", "good", "good", "bad", "good"):
+        project.write("state", state)
+        codes.append(run())
+    assert (codes, count.read_text()) == ([1, 0, 0, 1, 0], "xxxx")
+    monkeypatch.setenv("FLAVOUR", "-debug")
+    assert run() == 1
+    assert "other values of FLAVOUR" in project.results()["notices"][0]
+
+
+def test_an_artifact_is_whole_or_is_named_as_masked(project, run, monkeypatch):
+    files = "echo '[true]' > a.json; echo $TOKEN > b.txt; printf '\\0%s' $TOKEN > c.bin"
+    write_matrix(project, {"unit": f'cd "$HWMATRIX_OUT"; {files}'}, pass_env=["CI", "TOKEN"])
+    monkeypatch.setenv("CI", "true")
+    monkeypatch.setenv("TOKEN", "made-up-token")
+    assert run() == 0
+    [attempt] = project.results()["cells"][0]["attempts"]
+    kept = {name.rpartition("/")[2]: (project.out / name).read_text() for name in attempt["artifacts"]}
+    assert kept == {"a.json": "[true]\n", "b.txt": "***\n", "c.bin.masked": "\0***"}
+    assert "b.txt of cpu-unit, c.bin.masked of cpu-unit" in (project.out / "summary.md").read_text().replace("\\", "")
+
+
+def test_a_user_with_no_home_gets_a_private_one(monkeypatch, tmp_path):
+    def nobody(uid):
+        raise KeyError(uid)
+
+    monkeypatch.setattr(pwd, "getpwuid", nobody)
+    monkeypatch.setattr(machine_settings, "_TEMPORARY", tmp_path)
+    monkeypatch.delenv("HOME", raising=False)
+    home = machine_settings.MachineSettings({}).home
+    assert (home.parent, home.stat().st_mode & 0o777) == (tmp_path, 0o700)
+    home.rmdir()
+    home.symlink_to(tmp_path)
+    with pytest.raises(PermissionError, match="set HWMATRIX_HOME"):
+        machine_settings.MachineSettings({}).home  # noqa: B018

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from orchestrator.results.rates import wilson_interval
 from orchestrator.util.logfile import LogFile
 from orchestrator.util.secrets import Secrets
+from orchestrator.util.text import printable
 
 
 @given(st.lists(st.sampled_from([b"abab", b"ab", b"a", b"c", b"ababc", b"\n"]), max_size=12), st.integers(1, 6))
@@ -58,3 +59,27 @@ def test_a_full_disk_is_raised_when_the_log_is_closed(tmp_path):
 @pytest.mark.parametrize(("failures", "runs", "bounds"), [(0, 10, (0, 0.2775)), (5, 10, (0.2366, 0.7634))])
 def test_the_interval_of_a_failure_rate(failures, runs, bounds):
     assert wilson_interval(failures, runs) == pytest.approx(bounds, abs=1e-4)
+
+
+@given(
+    st.lists(
+        st.sampled_from(["", "", "\x1b[1;31m", "\x1b[m\x1b[K", "\x1b(B", "\x1b]8;;x\x1b\\"]), min_size=9, max_size=9
+    ),
+    st.integers(1, 40),
+)
+def test_a_secret_is_masked_however_it_is_coloured_and_cut(tmp_path_factory, colours, size):
+    secrets = Secrets()
+    secrets.add("hf_token9")
+    coloured = "".join(colour + letter for colour, letter in zip(colours, "hf_token9", strict=True))
+    text, path = f"a hf {coloured}\x1b[0m b\n".encode(), tmp_path_factory.mktemp("log") / "log"
+    with LogFile(path, secrets) as log:
+        for start in range(0, len(text), size):
+            log.write(text[start : start + size])
+    assert printable(path.read_text()) == "a hf *** b\n"
+
+
+def test_colours_and_switches_are_left_alone():
+    secrets = Secrets()
+    secrets.add("hf_token9")
+    secrets.add("True")
+    assert secrets.mask(b"\x1b[31mTrue hf_token9\x1b[0m") == b"\x1b[31mTrue ***\x1b[0m"

@@ -14,6 +14,7 @@ from orchestrator.backends.api import Builder
 from orchestrator.backends.command_line import secret_values
 from orchestrator.backends.job import Environment, Job, job_of
 from orchestrator.backends.local import edits, prune, trees
+from orchestrator.backends.local.inherited import build_variables
 from orchestrator.backends.local.runtime import ProcessRuntime, file_errors_as_the_hosts, with_changes
 from orchestrator.backends.local.trees import RECEIPT, Built
 from orchestrator.build_context import BuildContext, Log
@@ -29,6 +30,7 @@ from orchestrator.source.snapshot import original
 from orchestrator.util import build_locks, paths
 from orchestrator.util.digests import digest
 from orchestrator.util.memo import Memo
+from orchestrator.util.text import abbreviated_list
 
 
 class TreeBuilder(Builder):
@@ -147,7 +149,7 @@ class TreeBuilder(Builder):
     def _still_serves(self, spec: EnvironmentSpec, tree: Path, built: Built, parent: str) -> bool:
         if built.named and not edits.still_serves(tree, self._sources.of(spec.source)):
             return False
-        return self._stands_on(built, parent)
+        return self._stands_on(built, parent) and self._inherits_the_same(spec, tree, built)
 
     def _stands_on(self, built: Built, parent: str) -> bool:
         return built.parent == parent
@@ -197,14 +199,27 @@ class TreeBuilder(Builder):
             self._chore("install", job, tree, env, log, spec.builds)
         trees.remove(tree / "out")
         self._enforce_pins(spec, tree, log)
-        return Built(id="", inventory=self._inventory(tree), named=named)
+        variables = build_variables(job.commands, job.secrets)
+        return Built(id="", inventory=self._inventory(tree), named=named, variables=variables)
 
     def _prepare(self, job: Job, tree: Path, log: Log) -> Built:
         (tree / "data").mkdir()
         with self._runtime.workplace(job.environment) as folder:
             self._chore("prepare", job, folder, {}, log)
         trees.make_read_only(tree / "data")
-        return Built(id="")
+        return Built(id="", variables=build_variables(job.commands, job.secrets))
+
+    def _inherits_the_same(self, spec: EnvironmentSpec, tree: Path, built: Built) -> bool:
+        """Whether the variables that its commands inherited are the same. A cluster's job takes what it is given."""
+        is_job = original(self._context.root) != self._context.root and not self._context.for_other_machines
+        step = spec.prepare if (tree / "data").is_dir() else spec.install
+        if built.variables is None or step is None or is_job:
+            return True
+        differing = built.variables.items() ^ build_variables(step.commands, step.secrets).items()
+        if differing:
+            names = abbreviated_list(sorted({name for name, _ in differing}))
+            self._context.steps.notice(f"`install` or `prepare` runs again, since it inherits other values of {names}")
+        return not differing
 
     def _chore(
         self, what: str, job: Job, folder: Path, env: dict[str, str], log: Log, builds: tuple[FrameworkBuild, ...] = ()

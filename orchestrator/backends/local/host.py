@@ -7,19 +7,21 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.backends.api import Builder, Runtime
+from orchestrator.backends.job import Job
 from orchestrator.backends.local import edits, trees
 from orchestrator.backends.local.builder import TreeBuilder
 from orchestrator.backends.local.runtime import ProcessRuntime
 from orchestrator.backends.local.trees import Built
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import NotBuilt
-from orchestrator.machine_settings import machine_settings
+from orchestrator.machine_settings import expanded, machine_settings
 from orchestrator.packages.declared.markers import holds
 from orchestrator.packages.installed import Installed
 from orchestrator.packages.wanted import Wanted
 from orchestrator.plan.environment import EnvironmentSpec
+from orchestrator.source.checkout import marks_of_repository, repository_top
 from orchestrator.source.snapshot import original
-from orchestrator.util import build_locks
+from orchestrator.util import build_locks, paths
 from orchestrator.util.digests import digest
 
 
@@ -32,6 +34,32 @@ class HostBuilder(TreeBuilder):
     @cached_property
     def _found(self) -> Installed:
         return Installed.here(dict(machine_settings().environ))
+
+    @cached_property
+    def _latest_installs(self) -> Path:
+        """Lists the trees whose `install` ran last in any clone of the project."""
+        root = original(self._context.root)
+        top = repository_top(root)
+        name = digest(marks_of_repository(top)[-1], bytes(root.relative_to(top)), self._found.prefix)
+        return machine_settings().home / "host-installs" / name
+
+    @cached_property
+    def _installs_of_this_run(self) -> set[str]:
+        return set()
+
+    def _install(self, spec: EnvironmentSpec, job: Job, below: Path, tree: Path, log: Log) -> Built:
+        self._installs_of_this_run.add(tree.name)
+        paths.write_atomically(self._latest_installs, " ".join(self._installs_of_this_run).encode())
+        return super()._install(spec, job, below, tree, log)
+
+    def _still_serves(self, spec: EnvironmentSpec, tree: Path, built: Built, parent: str) -> bool:
+        """`install` can write to the host's own Python, so a later one may have undone it."""
+        if (tree / "source").is_dir():
+            latest = self._latest_installs.read_text().split() if self._latest_installs.exists() else []
+            if tree.name not in latest:
+                return False
+            self._installs_of_this_run.add(tree.name)
+        return super()._still_serves(spec, tree, built, parent)
 
     def refusal(self, spec: EnvironmentSpec) -> str | None:
         if spec.pins.forced:
@@ -84,7 +112,7 @@ class HostBuilder(TreeBuilder):
         return Built(id=digest(self._found), inventory=self._found)
 
     def _places_of_packages(self) -> list[str]:
-        user = Path(machine_settings().environ.get("PYTHONUSERBASE") or Path.home() / ".local")
+        user = expanded(machine_settings().environ.get("PYTHONUSERBASE") or "~/.local")
         return [*filter(None, [self._found.prefix]), str(user / "lib"), str(user / "bin")]
 
     def _lineage(self, below: Path) -> str:

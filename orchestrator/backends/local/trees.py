@@ -33,6 +33,8 @@ class Built(msgspec.Struct, frozen=True, kw_only=True):
     named: str = ""
     inventory: Installed = Installed()
     notices: tuple[str, ...] = ()
+    #: For `install` and `prepare`: a digest of each variable that they inherited.
+    variables: dict[str, str] | None = None
 
 
 def folder_of_all() -> Path:

@@ -11,6 +11,7 @@ from orchestrator.hardware.discovery.inventory import read_inventory
 from orchestrator.hardware.discovery.machine import Machine
 from orchestrator.hardware.discovery.visibility import narrow
 from orchestrator.hardware.model import Hardware, Vendor
+from orchestrator.machine_settings import expanded
 from orchestrator.util.threads import abandonable
 
 __all__ = ["Machine", "find_gpus"]
@@ -35,7 +36,7 @@ def find_gpus(
     `system` is the folder that holds sys/ and dev/.
     """
     if inventory := environ.get("HWMATRIX_INVENTORY"):
-        machine = read_inventory(Path(inventory).expanduser(), catalog, remote=remote)
+        machine = read_inventory(expanded(inventory), catalog, remote=remote)
     elif remote:
         machine = Machine(cpus=None, memory=None, hidden=_NO_INVENTORY)
     else:

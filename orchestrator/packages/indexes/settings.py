@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from orchestrator.machine_settings import machine_settings
+from orchestrator.machine_settings import expanded, machine_settings
 from orchestrator.packages.requirements import Requirements, distributions, local_path
 from orchestrator.util.digests import digest, file_digest
 
@@ -221,7 +221,7 @@ def _existing(*candidates: str | Path | None) -> list[Path]:
 
 
 def _config_home() -> Path:
-    return Path(machine_settings().environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    return expanded(machine_settings().environ.get("XDG_CONFIG_HOME") or "~/.config")
 
 
 def _pip_settings() -> dict[str, str]:

@@ -19,6 +19,7 @@ from orchestrator.spec.conditions import (
 from orchestrator.spec.recipe import Recipe
 from orchestrator.spec.types import Text
 from orchestrator.spec.versions import is_version
+from orchestrator.util.text import shorten
 
 #: The axis that names each vendor's toolkit.
 TOOLKITS = {"nvidia": "cuda", "amd": "rocm"}
@@ -161,7 +162,7 @@ class Vocabulary:
         try:
             return parse_condition(text, term=checked, words=words or refuse_words)
         except ValueError as error:
-            report(f"{error}, in '{text if len(text) <= 120 else text[:120] + '…'}'")
+            report(f"{error}, in '{shorten(text, 121)}'")
             return ALWAYS
 
     def term_value(self, name: str, op: str, written: str) -> str:

@@ -1,9 +1,9 @@
 """`{{name}}` in settings."""
 
 import re
-import shlex
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from string import Formatter
 from typing import Any
 
 from msgspec import Struct, structs
@@ -13,6 +13,7 @@ from orchestrator.plan.cell import Facts
 from orchestrator.plan.matrix.vocabulary import Vocabulary
 from orchestrator.spec.conditions import is_run_time
 from orchestrator.spec.types import Text
+from orchestrator.util.shell_quoting import Slot
 
 COMMANDS = ("run", "install", "prepare", "canary")
 _WITH_PATHS = (*COMMANDS, "env", "install_env", "artifacts")
@@ -61,11 +62,13 @@ def has_template(text: str) -> bool:
 
 def fill(value: Any, key: str, facts: Facts, vocabulary: Vocabulary) -> Any:
     """A fact that the cell lacks is empty, and one with several values is joined by commas."""
-    as_word: Callable[[tuple[str, ...]], str] = _shell_word if key in COMMANDS else ",".join
 
     def filled(text: Text) -> Text:
         form, names = _form(text, vocabulary)
-        return Text.at(form.format(*[as_word(facts.get(name, ())) for name in names]), text.place)
+        values = [",".join(facts.get(name, ())) for name in names]
+        if key in COMMANDS:
+            values = [_spelt(slot, value) for slot, value in zip(_slots(form), values, strict=True)]
+        return Text.at(form.format(*values), text.place)
 
     return map_texts(value, filled)
 
@@ -85,8 +88,20 @@ def _form(text: str, vocabulary: Vocabulary) -> tuple[str, list[str]]:
 
 
 @lru_cache(maxsize=1 << 12)
-def _shell_word(values: tuple[str, ...]) -> str:
-    return shlex.quote(",".join(values))
+def _slots(form: str) -> list[Slot]:
+    """Where each field of a command's format string stands."""
+    slots, before = [], ""
+    for literal, field, _, _ in Formatter().parse(form):
+        before += literal
+        if field is not None:
+            slots.append(Slot(before))
+            before += "x"
+    return slots
+
+
+@lru_cache(maxsize=1 << 12)
+def _spelt(slot: Slot, value: str) -> str:
+    return slot.text(value)
 
 
 def template_mistakes(value: Any, key: str, place: Place, vocabulary: Vocabulary) -> Iterator[Problem]:
