@@ -108,7 +108,7 @@ def _implied(base: Hardware, given: Mapping[str, object]) -> dict[str, object]:
     if re.fullmatch(_FORMS["cc"][0], cc) and cc != base.cc:
         older = [card for card in cards if card.cc and float(card.cc) <= float(cc)]
         kin = sorted(older, key=lambda card: float(card.cc or 0))
-    elif gfx and gfx != base.gfx:
+    elif gfx and gfx != base.gfx and "family" not in given:
         # The digits before the last two are the generation. That of Instinct cards says too little.
         kin = [card for card in cards if card.gfx == gfx or (len(gfx) == 7 and (card.gfx or "")[:-2] == gfx[:-2])]
     if not kin:
