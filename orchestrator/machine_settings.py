@@ -33,18 +33,19 @@ class MachineSettings:
             return expanded(chosen).absolute()
         if cache := self.environ.get("XDG_CACHE_HOME"):
             return Path(cache) / "hwmatrix"
-        usual = expanded("~/.cache/hwmatrix")
-        nearest = next(folder for folder in (usual, *usual.parents) if os.path.exists(folder))
-        return usual if usual.is_absolute() and os.access(nearest, os.W_OK) else _home_of_the_homeless()
+        return _in_home("~/.cache/hwmatrix")
 
     @property
     def history(self) -> Path:
         """The store of results. It is no cache, so it lies apart from `home`."""
         if chosen := self.environ.get("HWMATRIX_HISTORY"):
-            path = Path(chosen).expanduser().absolute()
+            path = expanded(chosen).absolute()
             return path / "history.db" if os.path.isdir(path) else path
-        state = self.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-        return Path(state, "hwmatrix", "history.db")
+        if state := self.environ.get("XDG_STATE_HOME"):
+            return Path(state, "hwmatrix", "history.db")
+        with suppress(PermissionError):  # A store that cannot be used fails no run.
+            return _in_home("~/.local/state/hwmatrix") / "history.db"
+        return self.home / "history.db"
 
     @property
     def lock_dir(self) -> Path:
@@ -80,8 +81,13 @@ class MachineSettings:
         return {name: self.environ[name] for name in names if name in self.environ}
 
 
-def _home_of_the_homeless() -> Path:
-    """Under `docker run --user` or on Kubernetes, a uid often has no home folder that it may write to."""
+def _in_home(path: str) -> Path:
+    """Under `docker run --user` or on Kubernetes, a uid often has no home to write to, and gets a private stand-in."""
+    usual = expanded(path)
+    if usual.is_absolute():
+        nearest = next(folder for folder in (usual, *usual.parents) if os.path.exists(folder))
+        if nearest == usual or os.access(nearest, os.W_OK):
+            return usual
     folder = _TEMPORARY / f"hwmatrix-home-{os.getuid()}"
     with suppress(OSError):
         folder.mkdir(mode=0o700, exist_ok=True)

@@ -106,4 +106,4 @@ def _add(earlier: Results, folder: Path, out: Path, matrix_file: Path) -> None:
     merged = merge([earlier, relocated(load(folder), folder, out)])
     save(merged, out)
     write_reports(merged, out)
-    History(matrix_file).remember(merged.cells, out / FILE_NAME)
+    History(matrix_file).remember(merged, out / FILE_NAME)
