@@ -20,7 +20,7 @@ def gather(paths: Sequence[Path], out: Path | None = None) -> tuple[Results, Pat
     """
     found = _load_all(paths, out)
     folder = out.resolve() if out else Path(os.path.commonpath([file.parent for file in found]))
-    if out and folder / FILE_NAME not in found and (out / FILE_NAME).exists() and not _is_merged(out / FILE_NAME):
+    if out and folder / FILE_NAME not in found and (out / FILE_NAME).exists() and not is_merged(out / FILE_NAME):
         raise InputError(
             Problem(
                 "would be overwritten; give it as one of the results, or choose another --out",
@@ -67,13 +67,13 @@ def _search(top: Path, out: Path | None) -> Iterator[Path]:
         file = Path(parent, FILE_NAME)
         if FILE_NAME not in files:
             continue
-        if out and file.parent != top and file.parent.resolve() == out.resolve() and _is_merged(file):
+        if out and file.parent != top and file.parent.resolve() == out.resolve() and is_merged(file):
             folders.clear()
         else:
             yield file
 
 
-def _is_merged(file: Path) -> bool:
+def is_merged(file: Path) -> bool:
     try:
         return bool(load(file).origins)
     except InputError:

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from orchestrator.errors import InputError
+from orchestrator.results.store import FILE_NAME
 
 KEPT_RUNS = 20
 DEBUG_LOG = "debug.log"
@@ -13,7 +14,7 @@ BUILD_LOGS = "builds"
 SESSIONS = "sessions"
 #: Names the nox call whose results the folder holds.
 NOX_CALL = ".nox-call"
-_REPORTS = ("results.json", "junit.xml", "summary.md", "report.html")
+_RENDERED = ("junit.xml", "summary.md", "report.html")
 
 
 def output_folder(root: Path, chosen: Path | None, kind: str = "runs") -> Path:
@@ -41,8 +42,13 @@ def clear_reports(out: Path) -> None:
     (out / NOX_CALL).unlink(missing_ok=True)
     sessions = [folder for folder in out.glob(f"{SESSIONS}/[0-9]*") if (folder / DEBUG_LOG).is_file()]
     for folder in (out, *sessions):
-        for name in _REPORTS:
-            (folder / name).unlink(missing_ok=True)
+        clear_rendered_reports(folder)
+        (folder / FILE_NAME).unlink(missing_ok=True)
+
+
+def clear_rendered_reports(folder: Path) -> None:
+    for name in _RENDERED:
+        (folder / name).unlink(missing_ok=True)
 
 
 def _new_run_folder(root: Path, kind: str = "runs") -> Path:

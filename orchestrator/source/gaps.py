@@ -25,7 +25,7 @@ def gaps_in(snapshot: Snapshot, root: Path, source: Source, *, visible: Collecti
     """A sentence for each kind. Cells see the machine's own paths under those in `visible`."""
     entries = snapshot.entries
     kinds = {
-        "these links lead out of the source, and cells do not see where; give that to them with `mounts`": [
+        "these links lead out of the source, and cells do not see where; name that in `mounts`": [
             entry.path for entry in entries if entry.link and _dangles_in_cells(root, entry, visible)
         ],
         "these submodules are empty; run 'git submodule update --init --recursive'": _empty_submodules(root, entries),
@@ -38,7 +38,7 @@ def gaps_in(snapshot: Snapshot, root: Path, source: Source, *, visible: Collecti
     }
     for sentence, names in kinds.items():
         if names:
-            yield f"{sentence}, or in `source.exclude` if no test needs them: {abbreviated_list(names)}"
+            yield f"{sentence}, or put them in `source.exclude` if no test needs them: {abbreviated_list(names)}"
     if above := _pytest_files_above(root):
         yield f"pytest would read {abbreviated_list(above)} in the checkout, but that lies above the cells' source"
 

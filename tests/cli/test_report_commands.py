@@ -44,6 +44,8 @@ def test_an_earlier_merge_does_not_hide_a_withheld_job(project):
     project.hwmatrix("report", ".", "--out", "merged")
     shutil.rmtree(withheld)
     assert "2/2 never reported" in project.hwmatrix("report", ".", "--out", "merged", code=3).stderr
+    project.hwmatrix("report", "absent", "--out", "merged", code=2)
+    assert {path.name for path in (project.root / "merged").iterdir()} == {"results.json", "runs"}
 
 
 def test_without_out_nothing_is_written_and_logs_are_named_where_they_are(project):

@@ -7,8 +7,9 @@ from pathlib import Path
 from orchestrator.errors import InputError
 from orchestrator.report.closing import print_results
 from orchestrator.report.files import write_reports
-from orchestrator.results.gather import gather
-from orchestrator.results.store import save
+from orchestrator.results.gather import gather, is_merged
+from orchestrator.results.store import FILE_NAME, save
+from orchestrator.run.folder import clear_rendered_reports
 from orchestrator.util.text import print_lines
 
 EXAMPLES = """\
@@ -33,7 +34,12 @@ def execute(options: argparse.Namespace) -> int:
     out: Path | None = options.out
     if out and out.exists() and not out.is_dir():
         raise InputError(f"--out {out}: is a file; give a folder")
-    results, folder = gather(options.results, out)
+    try:
+        results, folder = gather(options.results, out)
+    except InputError:
+        if out and is_merged(out / FILE_NAME):
+            clear_rendered_reports(out)  # They would pass for this merge's.
+        raise
     if out:
         save(results, folder)
         write_reports(results, folder)
