@@ -45,13 +45,13 @@ def offer_plugin(env: dict[str, str], own_interpreter: bool, records: str, comma
     folders = [folder for folder in folders if not os.path.isdir(os.path.join(folder, "hwmatrix_pytest"))]
     env["PYTHONPATH"] = os.pathsep.join([*folders, PLUGIN])
     # A command may replace PYTHONPATH.
-    if not any(map(_write_pth if own_interpreter else _has_pth, _site_folders())):
+    if not any(map(_write_pth if own_interpreter else _has_pth, site_folders())):
         from . import shims
 
         shims.put_on_path(env, os.path.join(records, "bin"), PLUGIN, commands)
 
 
-def _site_folders() -> list[str]:
+def site_folders() -> list[str]:
     import site
 
     # Under -S, Python does not notice that it is in a virtual environment.

@@ -6,7 +6,8 @@ import json
 import os
 import shlex
 import sys
-from typing import Any, NoReturn
+from contextlib import nullcontext
+from typing import Any, ContextManager, NoReturn
 
 from . import environment, inline_output, inventory
 from .plugin.hwmatrix_pytest import protocol
@@ -30,6 +31,7 @@ class CellProcess:
         os.makedirs(self.records, exist_ok=True)
         self.journal = protocol.Journal(os.path.join(self.records, protocol.AGENT_JOURNAL))
         self.stack_dumps = StackDumps(self.records)
+        self.cache = self.env.get("HWMATRIX_CACHE", "")
         # Buffered output is lost in a crash, and otherwise lands after the traceback that should end the log.
         self.env.setdefault("PYTHONUNBUFFERED", "1")
         environment.apply_changes(self.env, self.job.get("env", {}))
@@ -49,7 +51,8 @@ class CellProcess:
 
             artifacts = Artifacts(self.job["artifacts"], self.out, self.journal)
         try:
-            code = self._run_canaries() or self._run_commands(commands)
+            with self._using_the_cache():
+                code = self._run_canaries() or self._run_commands(commands)
             self._record_versions()
             return code
         except Stopped as stop:
@@ -61,6 +64,13 @@ class CellProcess:
                 artifacts.collect()
             if self.sends_output:
                 inline_output.send(self.out)
+
+    def _using_the_cache(self) -> ContextManager[None]:
+        if not self.job.get("cache_limit"):
+            return nullcontext()
+        from .lasting_cache import using
+
+        return using(self.cache, self.job["cache_limit"])
 
     def _explain(self, stop: Stopped) -> None:
         if stop.timed_out:
@@ -113,6 +123,10 @@ class CellProcess:
             if code:
                 return code
             self.journal.write("command")
+            if self.job.get("installs_from"):
+                from .built_modules import complete_source
+
+                complete_source(self.job["installs_from"], environment.site_folders())
         return 0
 
     def _run_ranks(self, argv: list[str], env: dict[str, str]) -> int:

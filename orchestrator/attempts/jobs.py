@@ -1,8 +1,9 @@
 """A cell, an environment and some GPUs become a Job."""
 
+import math
 from collections.abc import Sequence
 
-from orchestrator.backends.job import Environment, Instructions, Job, TestRule
+from orchestrator.backends.job import Cache, Environment, Instructions, Job, TestRule
 from orchestrator.hardware.model import Gpu
 from orchestrator.judging.attempt_record import Setting
 from orchestrator.judging.proofs.environment import names_to_check
@@ -13,6 +14,7 @@ from orchestrator.plan.matrix.vocabulary import variable_for
 from orchestrator.plan.settings.variables import overlaid
 from orchestrator.plan.verdicts import facts_at_run_time
 from orchestrator.results.record import Device, Image
+from orchestrator.util.digests import digest
 
 
 def need_of(cell: Cell) -> Need:
@@ -70,6 +72,9 @@ def make_job(
         environment=environment,
         commands=settings.run,
         args=tuple(args),
+        workdir=settings.start_folder,
+        source_root=settings.source.root,
+        cache=Cache(_cache_key(cell), settings.cache) if settings.cache else None,
         env=_variables(cell, gpus),
         secrets=settings.pass_env,
         mounts=settings.mounts,
@@ -96,9 +101,26 @@ def make_job(
     )
 
 
+def _cache_key(cell: Cell) -> str:
+    """The image and the `docker` options decide which user writes the cache."""
+    builds = [(build.framework, build.version, build.requirements, build.index) for build in cell.builds]
+    return digest(builds, cell.toolkit, cell.hardware.name, cell.settings.image, cell.settings.docker.get("user"))
+
+
+def _cpu_variables(cell: Cell, gpus: Sequence[Gpu]) -> dict[str, str]:
+    """A limit on CPU time leaves all of the machine's CPUs in view, and programs would start a thread for each."""
+    settings = cell.settings
+    if not settings.cpus:
+        return {}
+    ranks = len(gpus) if settings.ranks == "per-gpu" else settings.ranks
+    share = max(1, math.ceil(settings.cpus) // (ranks or 1))
+    return dict.fromkeys(("PYTEST_XDIST_AUTO_NUM_WORKERS", "OMP_NUM_THREADS", "PYTHON_CPU_COUNT"), str(share))
+
+
 def _variables(cell: Cell, gpus: Sequence[Gpu]) -> dict[str, EnvChange]:
     values = {variable_for(name): ",".join(held) for name, held in cell.facts.items()}
     values.update(HWMATRIX_CELL=cell.id, HWMATRIX_GPUS=str(len(gpus)))
+    values.update(_cpu_variables(cell, gpus))
     shares = cell.settings.gpus != "all" and cell.settings.gpus < 1
     for build in cell.builds:
         values.update(build.env)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
+from orchestrator.backends.caches import cache_variables
 from orchestrator.backends.job import Instructions, Job
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import EnvChange
@@ -28,6 +29,7 @@ class Places:
     source: str
     out: str
     data: str | None = None
+    cache: str | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Launch:
     words: tuple[str, ...]
     #: Without the secrets.
     env: dict[str, str]
+    #: Where they are to start.
+    folder: str
 
 
 def launch(job: Job, places: Places, *, in_container: bool) -> Launch:
@@ -50,6 +54,11 @@ def launch(job: Job, places: Places, *, in_container: bool) -> Launch:
     instructions = replace(
         job.instructions, env=for_agent, canary_commands=canary_commands, own_interpreter=in_container
     )
+    if places.cache and job.cache:
+        env = cache_variables(places.cache) | env | {"HWMATRIX_CACHE": places.cache}
+        instructions = replace(instructions, cache_limit=job.cache.limit, ccache=True)
+    if job.builds_in_source and not job.in_place:
+        instructions = replace(instructions, installs_from=places.source)
     env["HWMATRIX_OUT"] = places.out
     if instructions != Instructions():
         env["HWMATRIX_JOB"] = msgspec.json.encode(instructions).decode()
@@ -59,7 +68,7 @@ def launch(job: Job, places: Places, *, in_container: bool) -> Launch:
     if job.interactive:
         env["HWMATRIX_INTERACTIVE"] = "1"
         commands = [_shell(job.cell, commands)]
-    return Launch(("sh", f"{places.agent}/start", *commands), env)
+    return Launch(("sh", f"{places.agent}/start", *commands), env, os.path.normpath(f"{places.source}/{job.workdir}"))
 
 
 def time_limit(job: Job) -> float | None:
@@ -134,7 +143,7 @@ def _filled(text: str, values: Mapping[str, str]) -> str:
 def _filled_change(change: EnvChange, values: Mapping[str, str]) -> EnvChange:
     return replace(
         change,
-        value=None if change.value is None else _filled(change.value, values),
+        value=change.value if change.value is None or change.forwarded else _filled(change.value, values),
         append=tuple(_filled(word, values) for word in change.append),
         remove=tuple(_filled(word, values) for word in change.remove),
     )

@@ -1,5 +1,6 @@
 """One start of a cell's commands. The SDK call, --dry-run and every backend derive from it."""
 
+import re
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -7,6 +8,8 @@ from msgspec import Struct
 from orchestrator.hardware.model import Gpu, Vendor
 from orchestrator.plan.cell import EnvChange, Mount
 from orchestrator.plan.environment import BuildCommands
+
+_ONLY_PYTEST = re.compile(r"(python[\d.]* +-m +)?pytest( [^;&|`(\n]*)?")
 
 
 class Environment(Struct, frozen=True, kw_only=True):
@@ -62,8 +65,20 @@ class Instructions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rules: tuple[TestRule, ...] = ()
     #: Whether compilers go through ccache, if it is there.
     ccache: bool = False
+    #: The size that $HWMATRIX_CACHE is trimmed to. Backends fill this in.
+    cache_limit: int | None = None
+    #: The source, if the commands may install from it and it is a copy. Backends fill this in.
+    installs_from: str | None = None
     #: Whether the agent may put its .pth file into the interpreter, which only a container allows.
     own_interpreter: bool = False
+
+
+class Cache(Struct, frozen=True):
+    """A folder that outlasts the job."""
+
+    #: Among a project's jobs, those with one key share it.
+    key: str
+    limit: int
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -72,6 +87,11 @@ class Job(Struct, frozen=True, kw_only=True):
     #: These and `env` may still hold {{source}} and {{out}}, and commands {{args}}.
     commands: tuple[str, ...]
     args: tuple[str, ...] = ()
+    #: Where they start, from the top of the source.
+    workdir: str = "."
+    #: That top, from the project's folder.
+    source_root: str = "."
+    cache: Cache | None = None
     env: dict[str, EnvChange] = {}
     #: Names of host variables, whose values are masked in the log.
     secrets: tuple[str, ...] = ()
@@ -95,18 +115,31 @@ class Job(Struct, frozen=True, kw_only=True):
     interactive: bool = False
     #: Whether to work in the project's own folder, and not in a copy.
     in_place: bool = False
+    is_install: bool = False
+
+    @property
+    def builds_in_source(self) -> bool:
+        """Whether a command may install the project, for later commands or for the cells."""
+        return self.is_install or any("install" in command for command in self.commands[:-1])
+
+    @property
+    def only_runs_pytest(self) -> bool:
+        """Whether it is sure that the commands themselves install nothing."""
+        return not self.interactive and all(_ONLY_PYTEST.fullmatch(command.strip()) for command in self.commands)
 
 
-def job_of(commands: BuildCommands, *, ccache: bool = False) -> Job:
+def job_of(commands: BuildCommands, *, is_install: bool = False) -> Job:
     """`install` or `prepare`, which has no environment of its own yet."""
     return Job(
         cell="",
         environment=Environment(name="", id=""),
         commands=commands.commands,
+        workdir=commands.workdir,
         env=dict(commands.env),
         secrets=commands.secrets,
         mounts=commands.mounts,
-        instructions=Instructions(ccache=ccache),
+        instructions=Instructions(ccache=is_install),
+        is_install=is_install,
     )
 
 

@@ -20,4 +20,6 @@ def with_source_folders(spec: EnvironmentSpec, wanted: Wanted) -> EnvironmentSpe
     if sources := wanted.requirements.sources:
         command = f"printf '%s\\n' {shlex.join(sources)} | {command} -r /dev/stdin"
     install = spec.install or BuildCommands(commands=(), env=spec.install_env, secrets=spec.secrets, mounts=())
+    if install.workdir != spec.source.project:  # The folders are named from that of matrix.yaml.
+        command = f"cd {{{{source}}}}/{shlex.quote(spec.source.project)}; {command}"
     return dataclasses.replace(spec, install=dataclasses.replace(install, commands=(command, *install.commands)))

@@ -90,6 +90,8 @@ class EnvChange(Struct, frozen=True, kw_only=True):
     unset: bool = False
     remove: tuple[str, ...] = ()
     append: tuple[str, ...] = ()
+    #: The machine's variable that gives `value`, once the cell is admitted.
+    forwarded: str | None = None
 
 
 class Mount(Struct, frozen=True, kw_only=True):
@@ -104,6 +106,10 @@ class Mount(Struct, frozen=True, kw_only=True):
 class Source(Struct, frozen=True, kw_only=True):
     """Which of the project's files a cell gets, and where."""
 
+    #: From the folder of matrix.yaml. The patterns start here.
+    root: str = "."
+    #: The way back: the folder of matrix.yaml, from the root. Admission fills it in.
+    project: str = "."
     path: str | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -156,6 +162,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     install_env: dict[str, EnvChange] = {}
     prepare: tuple[str, ...] = ()
     source: Source = Source()
+    #: From the source's root. None is `source.project`.
+    workdir: str | None = None
+    #: The limit of the lasting cache, if there is one.
+    cache: int | None = None
     env: dict[str, EnvChange] = {}
     pass_env: tuple[str, ...] = ()
     mounts: tuple[Mount, ...] = ()
@@ -177,6 +187,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     runner: tuple[str, ...] = ()
     slurm: Slurm = Slurm()
     docker: dict[str, Any] = {}
+
+    @property
+    def start_folder(self) -> str:
+        return self.workdir or self.source.project
 
 
 class Verdict(Struct, frozen=True, kw_only=True):

@@ -19,11 +19,12 @@ class BuildCommands:
     #: Names of host variables.
     secrets: tuple[str, ...]
     mounts: tuple[Mount, ...]
+    workdir: str = "."
 
     @property
     def digest(self) -> str:
         """Host paths and the values of secrets are left out: they differ between machines that share images."""
-        return digest(self.commands, dict(self.env), self.secrets, [mount.path for mount in self.mounts])
+        return digest(self.commands, dict(self.env), self.secrets, [mount.path for mount in self.mounts], self.workdir)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,4 +94,5 @@ def _build_commands(
         env=tuple(overlaid(values, env).items()),
         secrets=cell.settings.pass_env,
         mounts=cell.settings.mounts,
+        workdir=cell.settings.start_folder,
     )

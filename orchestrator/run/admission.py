@@ -15,7 +15,7 @@ from orchestrator.hardware.discovery.machine import Machine
 from orchestrator.hardware.drivers import is_too_old
 from orchestrator.hardware.model import Gpu, Vendor
 from orchestrator.leases.pool import Pool
-from orchestrator.plan.cell import Cell
+from orchestrator.plan.cell import Cell, EnvChange
 from orchestrator.plan.frameworks.processors import processor_problem
 from orchestrator.plan.verdicts import in_force
 from orchestrator.project import Project
@@ -45,7 +45,7 @@ class Site:
 
 
 def admit(cell: Cell, site: Site) -> Cell | Refusal:
-    """The cell as it is to run there, with a toolkit that the driver takes and its mounts' real paths, or why not."""
+    """The cell as it is to run there, with a toolkit that the driver takes and this machine's values, or why not."""
     cell = _for_the_driver(cell, site)
     if skip := in_force(cell, site.today).skip:
         return Refusal("skipped", skip.reason)
@@ -57,6 +57,9 @@ def admit(cell: Cell, site: Site) -> Cell | Refusal:
         cell = _with_host_paths(cell, site)
     except MissingMount as missing_mount:
         return Refusal("unavailable", str(missing_mount))
+    cell = _with_forwarded_variables(_with_project_folder(cell, site), site)
+    if mistake := _missing_folder(cell, site):
+        return Refusal("not-built", mistake, "config")
     if fault := _fault_of_machine(cell, site):
         return Refusal("error", fault, "host")
     return cell
@@ -98,6 +101,39 @@ def _fault_of_machine(cell: Cell, site: Site) -> str | None:
     if site.pool is None or not cell.settings.gpus:
         return None
     return old_driver(cell, site) or site.obstacles.get(cell.hardware.vendor)
+
+
+def _with_project_folder(cell: Cell, site: Site) -> Cell:
+    source = cell.settings.source
+    if source.root == ".":
+        return cell
+    here = site.root.resolve()
+    top = (here / source.root).resolve()
+    source = replace(source, project=str(here.relative_to(top)) if here.is_relative_to(top) else ".")
+    return replace(cell, settings=replace(cell.settings, source=source))
+
+
+def _missing_folder(cell: Cell, site: Site) -> str | None:
+    root, workdir = cell.settings.source.root, cell.settings.workdir
+    if root != "." and not (site.root / root).is_dir():
+        return f"source.root: there is no folder {(site.root / root).resolve()}"
+    if workdir and not (site.root / root / workdir).is_dir():
+        return f"workdir: there is no folder {workdir} in {(site.root / root).resolve()}, where the copy starts"
+    return None
+
+
+def _with_forwarded_variables(cell: Cell, site: Site) -> Cell:
+    def filled(changes: Mapping[str, EnvChange]) -> dict[str, EnvChange]:
+        return {name: with_value(change) if change.forwarded else change for name, change in changes.items()}
+
+    def with_value(change: EnvChange) -> EnvChange:
+        value = site.environ.get(change.forwarded or "")
+        return replace(change, value=value and os.fsencode(value).decode(errors="replace"))
+
+    settings = cell.settings
+    if not any(change.forwarded for change in (*settings.env.values(), *settings.install_env.values())):
+        return cell
+    return replace(cell, settings=replace(settings, env=filled(settings.env), install_env=filled(settings.install_env)))
 
 
 def _with_host_paths(cell: Cell, site: Site) -> Cell:

@@ -64,7 +64,8 @@ def _record_copies(session: RunSession, results: Results, settings: set[Source])
         settings = settings | {Source()}  # With no commit, this is all that two runs are sure to have in common.
     copies = {}
     for source in settings:
-        key = digest(results.plan.file.encode(errors="replace"), source.include, source.exclude)
+        root = [] if source.root == "." else [source.root]
+        key = digest(results.plan.file.encode(errors="replace"), source.include, source.exclude, *root)
         with suppress(NotBuilt, OSError):  # The build meets the same error, and reports it.
             snapshot = session.sources(session.project.root).of(source)
             copies[source] = digest(key, snapshot.content_digest, session.project.file.read_bytes())
@@ -74,8 +75,10 @@ def _record_copies(session: RunSession, results: Results, settings: set[Source])
 
 def _narrowing_by_variables(cell: Cell, *, inherits_all: bool) -> Iterator[str]:
     for name in _NARROWING_VARIABLES:
-        value = machine_settings().environ.get(name)
-        if not value or not (inherits_all or name in cell.settings.pass_env):
+        value = machine_settings().environ.get(name) if inherits_all or name in cell.settings.pass_env else None
+        if (change := cell.settings.env.get(name)) and change.forwarded:
+            value = change.value or value
+        if not value:
             continue
         if name == "PYTEST_ADDOPTS":
             with suppress(ValueError):

@@ -129,7 +129,7 @@ class Run:
             collector.so_far(cell_id).required = True
         for cell_id, refusal in admitted.refusals.items():
             collector.refuse(cell_id, refusal)
-        self._point_out_unset_secrets(admitted.cells)
+        self._point_out_unset_variables(admitted.cells)
 
         runs = CellRuns(self.executor, self._coordinator, collector, admitted.backend.name)
         builds = start_builds(session, admitted.cells, partial(self.executor.build, admitted))
@@ -156,7 +156,12 @@ class Run:
         self.results.cells[:] = [conclude(blank, [AttemptRecord(refusal=refusal)]) for blank in self.results.cells]
         self.results.complete = True
 
-    def _point_out_unset_secrets(self, cells: Sequence[Cell]) -> None:
+    def _point_out_unset_variables(self, cells: Sequence[Cell]) -> None:
         wanted = {name for cell in cells for name in cell.settings.pass_env}
         for name in sorted(wanted - set(machine_settings().environ)):
             self._session.notice(f"{name} is listed in pass_env but is not set here, so cells do not get it")
+        changes = [
+            each for cell in cells for each in (*cell.settings.env.values(), *cell.settings.install_env.values())
+        ]
+        for name in sorted({each.forwarded for each in changes if each.forwarded and each.value is None}):
+            self._session.notice(f"{name} is not set here, so `from: {name}` forwards nothing")

@@ -123,10 +123,10 @@ class Sources:
         self._snapshots: Memo[Snapshot] = Memo()
 
     def of(self, source: Source) -> Snapshot:
+        top = source_top(self._root, source)
         try:
             return self._snapshots.get(
-                (source.include, source.exclude),
-                lambda: Snapshot(self._root, list_source(self._root, source, self.outputs)),
+                (top, source.include, source.exclude), lambda: Snapshot(top, list_source(top, source, self.outputs))
             )
         except OSError as error:
             raise NotBuilt(f"cannot copy the source: {error}", "host") from error
@@ -141,6 +141,19 @@ class Sources:
     def close(self) -> None:
         for snapshot in self._snapshots.values.values():
             snapshot.close()
+
+
+def source_top(root: Path, source: Source) -> Path:
+    """The folder that is copied, for the project at `root`."""
+    if source.root == ".":
+        return root
+    frozen = frozen_top(root, source)
+    return frozen if frozen.is_dir() else (original(root) / source.root).resolve()
+
+
+def frozen_top(copy: Path, source: Source) -> Path:
+    """Where a copy of a project keeps a source that starts in another folder."""
+    return copy / ".hwmatrix" / "roots" / digest(source.root)
 
 
 def list_source(root: Path, source: Source, outputs: Sequence[Path] = ()) -> set[str]:

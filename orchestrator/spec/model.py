@@ -3,7 +3,7 @@
 from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from orchestrator.errors import Cause, Place
 from orchestrator.spec.types import OTHER_KEYS, Text
@@ -56,7 +56,8 @@ class ImageEntry(Located, frozen=True, kw_only=True):
 class SourceEntry(Struct, frozen=True, kw_only=True):
     """The copy of the project that a cell runs in."""
 
-    path: Annotated[Text | None, doc("Where the copy lies and commands start.")] = None
+    root: Annotated[Text | None, doc("The folder to copy, from that of matrix.yaml, such as `../..`.")] = None
+    path: Annotated[Text | None, doc("Where the copy lies in a container.")] = None
     include: Annotated[Texts, doc("Paths to copy even if git ignores them, or `.git` itself.")] = ()
     exclude: Annotated[Texts, doc("Paths to leave out.")] = ()
 
@@ -77,6 +78,12 @@ class WordChange(Struct, frozen=True, kw_only=True):
 
     append: Annotated[Texts, doc("Words to add at the end.")] = ()
     remove: Annotated[Texts, doc("Words to take out.")] = ()
+
+
+class Forwarded(Struct, frozen=True, kw_only=True):
+    """A variable of the machine that is no secret."""
+
+    name: Annotated[Text, doc("The machine's variable whose value it takes, unmasked.")] = field(name="from")
 
 
 class RetryPattern(Struct, frozen=True, kw_only=True):
@@ -111,7 +118,7 @@ class SlurmEntry(Located, frozen=True, kw_only=True):
     options: Annotated[Texts, doc("Other `sbatch` options, each as `--name` or `--name=value`. They add up.")] = ()
 
 
-Variables = dict[Text, Text | WordChange | None]
+Variables = dict[Text, Text | WordChange | Forwarded | None]
 
 
 class Layer(Located, frozen=True, kw_only=True):
@@ -136,8 +143,14 @@ class Layer(Located, frozen=True, kw_only=True):
     source: Annotated[
         SourceEntry | None, doc("What is copied. By default what git tracks, and new files that it does not ignore.")
     ] = None
+    workdir: Annotated[
+        Text | None, doc("Where in the copy all commands start. By default, in the folder of matrix.yaml.")
+    ] = None
+    cache: Annotated[
+        bool | Text | None, doc("`true`, or a size limit (by default `10G`): tests get a lasting `$HWMATRIX_CACHE`.")
+    ] = None
     env: Annotated[
-        Variables, doc("`NAME: value`, `NAME: null` to unset, or `NAME: {append: WORD}`. Merged by name.")
+        Variables, doc("`NAME: value`, `null` to unset, `{append: WORD}` or `{from: HOST_NAME}`. Merged by name.")
     ] = {}
     pass_env: Annotated[Texts, doc("Host variables to pass as secrets, masked in all output. They add up.")] = ()
     mounts: Annotated[

@@ -13,12 +13,18 @@ _GIT = ("git", "--no-optional-locks", "-c", "safe.directory=*")
 
 def ask_git(folder: Path, command: str, *words: str) -> list[bytes] | None:
     """The entries of a command that takes -z. None if it fails, or there is no git."""
-    finds_its_own = any((each / ".git").exists() for each in (folder, *folder.parents))
+    output = run_git(folder, command, "-z", *words)
+    return None if output is None else [entry for entry in output.split(b"\0") if entry]
+
+
+def run_git(folder: Path, *words: str, stdin: bytes = b"") -> bytes | None:
+    """What git prints. None if it fails, or there is no git."""
+    is_named = words[0].startswith("--git-dir=")
+    finds_its_own = is_named or any((each / ".git").exists() for each in (folder, *folder.parents))
     env = {
         name: value for name, value in machine_settings().environ.items() if not (finds_its_own and name in _OF_A_HOOK)
     }
     try:
-        done = subprocess.run([*_GIT, command, "-z", *words], cwd=folder, env=env, capture_output=True, check=True)
+        return subprocess.run([*_GIT, *words], cwd=folder, env=env, input=stdin, capture_output=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):
         return None
-    return [entry for entry in done.stdout.split(b"\0") if entry]

@@ -4,10 +4,10 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support import needs
+from support.backends import seen_by_the_cell, use
 
 SETUP = """
 from setuptools import Extension, setup
@@ -24,18 +24,6 @@ PyMODINIT_FUNC PyInit__c(void) {
     return made;
 }
 """
-
-
-def use(request, backend):
-    is_engine = backend in ("docker", "podman")
-    project = request.getfixturevalue(f"{backend}_project" if is_engine else "project")
-    project.env["HWMATRIX_BACKEND"] = "docker" if is_engine else backend
-    return project
-
-
-def seen_by_the_cell(project, *words):
-    [cell] = project.run(*words).values()
-    return {Path(name).name: (project.out / name).read_text().strip() for name in cell["attempts"][-1]["artifacts"]}
 
 
 def write_matrix(project, run, **defaults):

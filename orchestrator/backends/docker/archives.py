@@ -45,6 +45,13 @@ def file_members(files: Files, owner: Owner = ROOT) -> Iterator[Member]:
             yield plain_file(name, file, owner)
 
 
+def folder_members(local: Path, top: str, owner: Owner) -> Iterator[Member]:
+    yield folder(top, owner=owner)
+    for path in sorted(local.rglob("*")):
+        name = f"{top}/{path.relative_to(local)}"
+        yield folder(name, owner=owner) if path.is_dir() else plain_file(name, path.read_bytes(), owner)
+
+
 def snapshot_members(
     snapshot: Snapshot, top: str, owner: Owner = ROOT, mode: int = 0, only: Sequence[Entry] | None = None
 ) -> Iterator[Member]:

@@ -17,6 +17,9 @@ CONTEXT = f"{TOP}/context"
 #: Made only if the base lacks the row's Python.
 VENV = f"{TOP}/python"
 
+#: A container's Python is there to be installed into.
+PIP_VARIABLES = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_ROOT_USER_ACTION": "ignore"}
+
 BOOTSTRAP_IMAGE = "hwmatrix-bootstrap:bookworm"
 UV_VOLUME = "hwmatrix-uv-cache"
 

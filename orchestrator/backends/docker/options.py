@@ -18,7 +18,7 @@ _REFUSED = {
     "entrypoint": "use 'run', or 'image: {entrypoint: true}' to keep the image's own",
     "image": "use the setting 'image'",
     "environment": "use 'env' or 'pass_env'",
-    "working_dir": "use 'source: {path: ...}'",
+    "working_dir": "use 'workdir' or 'source: {path: ...}'",
 }
 #: Arguments that the SDK rewrites before it sorts the rest into its two lists.
 _REWRITTEN = ("ports", "volumes", "network", "networking_config")

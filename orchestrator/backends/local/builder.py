@@ -2,8 +2,8 @@
 
 import uuid
 from abc import abstractmethod
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from orchestrator.backends.api import Builder
+from orchestrator.backends.caches import cache_name, cache_scope
 from orchestrator.backends.command_line import secret_values
 from orchestrator.backends.job import Environment, Job, job_of
 from orchestrator.backends.local import edits, prune, trees
@@ -25,8 +26,9 @@ from orchestrator.packages.installed import Installed
 from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import FrameworkBuild, Pins
 from orchestrator.plan.environment import EnvironmentSpec
+from orchestrator.source.git_history import git_history
 from orchestrator.source.install_record import named_digest
-from orchestrator.source.snapshot import original
+from orchestrator.source.snapshot import original, source_top
 from orchestrator.util import build_locks, paths
 from orchestrator.util.digests import digest
 from orchestrator.util.memo import Memo
@@ -58,7 +60,7 @@ class TreeBuilder(Builder):
     def planned(self, spec: EnvironmentSpec) -> Environment:
         spec = self._packages.completed(spec)
         top, data = self._above(spec, self._name(spec, dry=True))
-        source = top / "source" if spec.install else self._context.root
+        source = top / "source" if spec.install else source_top(self._context.root, spec.source)
         return Environment(name=str(top), id=top.name, data=str(data / "data") if data else None, source=str(source))
 
     def build(self, spec: EnvironmentSpec) -> Environment:
@@ -69,7 +71,7 @@ class TreeBuilder(Builder):
         top, data = self._above(spec, below)
         family = self._family(spec)
         if spec.install:
-            install = partial(self._install, spec, job_of(spec.install, ccache=True), below, top)
+            install = partial(self._install, spec, job_of(spec.install, is_install=True), below, top)
             label = f"install layer for {spec.cell}"
             built = self._ensure(spec, top, label, packages.id, install, digest(family, spec.install.digest))
         if spec.install_from is not None:
@@ -133,7 +135,7 @@ class TreeBuilder(Builder):
         if spec.install is None or spec.install_from is None:
             return ""
         named = named_digest(self._sources.of(spec.source), spec.install_from)
-        return digest(self._lineage(below), named, spec.source, spec.install.digest)
+        return digest(self._lineage(below), named, spec.source, spec.install.digest, cache_scope())
 
     def _above(self, spec: EnvironmentSpec, top: Path) -> tuple[Path, Path | None]:
         """The trees of `install` and of `prepare`."""
@@ -189,18 +191,28 @@ class TreeBuilder(Builder):
             trees.mirror(below, tree, "venv")
         source = self._sources.of(spec.source)
         source.copy_to(tree / "source")
-        cache = trees.install_caches() / digest(str(original(self._context.root)))
+        cache = trees.caches() / cache_name(self._context.root, "install")
         self._uses.add(str(cache))
         cache.mkdir(parents=True, exist_ok=True)
         # Every tree has another path, which must not count for ccache.
         env = {"HWMATRIX_CACHE": str(cache), "CCACHE_BASEDIR": str(tree), "CCACHE_NOHASHDIR": "1"}
         named = self._named(spec, below)
-        with edits.recording(tree, source, self._places_of_packages()) if named else nullcontext():
+        recording = edits.recording(tree, source, self._places_of_packages()) if named else nullcontext()
+        with recording, self._linked_to_history(spec, tree / "source"):
             self._chore("install", job, tree, env, log, spec.builds)
         trees.remove(tree / "out")
         self._enforce_pins(spec, tree, log)
         variables = build_variables(job.commands, job.secrets)
         return Built(id="", inventory=self._inventory(tree), named=named, variables=variables)
+
+    @contextmanager
+    def _linked_to_history(self, spec: EnvironmentSpec, source: Path) -> Iterator[None]:
+        with git_history(self._context.root, spec.source, self._sources.of(spec.source)) as history:
+            if history:
+                (source / ".git").write_bytes(b"gitdir: %s\n" % bytes(history))
+            yield
+            if history:
+                trees.remove(source / ".git")
 
     def _prepare(self, job: Job, tree: Path, log: Log) -> Built:
         (tree / "data").mkdir()

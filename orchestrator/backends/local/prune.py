@@ -16,7 +16,7 @@ def prune(root: Path | None) -> list[str]:
     try:
         if root:
             return drop_superseded(lambda built: built.checkout == digest(str(root)), newest=1)
-        return _remove([*trees.folder_of_all().glob("*/"), *trees.install_caches().glob("*/")])
+        return _remove([*trees.folder_of_all().glob("*/"), *trees.caches().glob("*/")])
     except OSError as error:
         raise MachineError(f"cannot remove an environment: {error}") from error
 

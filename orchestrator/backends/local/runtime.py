@@ -6,6 +6,8 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from orchestrator.backends.api import Host, Runtime
+from orchestrator.backends.caches import cache_name
+from orchestrator.backends.cell_indexes import CellIndexes
 from orchestrator.backends.command_line import Places, launch, one_line, time_limit
 from orchestrator.backends.job import Environment, Job, JobExit
 from orchestrator.backends.local import edits, trees
@@ -16,8 +18,9 @@ from orchestrator.errors import BackendError
 from orchestrator.hardware.devices import process_devices
 from orchestrator.leases.pool import run_is_alive
 from orchestrator.machine_settings import machine_settings
+from orchestrator.packages.indexes.settings import context_folder
 from orchestrator.plan.cell import Cell
-from orchestrator.util import paths
+from orchestrator.util import build_locks, paths
 from orchestrator.util.memo import Memo
 
 _OF_AN_OUTER_CELL = ("HWMATRIX_JOB", "HWMATRIX_DATA")
@@ -33,6 +36,8 @@ class ProcessRuntime(Runtime):
         self.name = name
         self.activation = activation
         self._context = context
+        self._indexes = CellIndexes(context)
+        self._uses = build_locks.Uses()
         self._copied: Memo[None] = Memo()
 
     def open(self) -> Host:
@@ -51,13 +56,22 @@ class ProcessRuntime(Runtime):
     def describe(self, job: Job) -> str:
         environment = job.environment
         out = machine_settings().home / "out" / job.cell
-        places = Places(agent=str(paths.AGENT), source=environment.source, out=str(out), data=environment.data)
-        started = launch(job, places, in_container=False)
+        started = launch(job, self._places(job, Path(environment.source), out), in_container=False)
         env = self.activation(Path(environment.name)) | started.env | process_devices(job.vendor, job.gpus)
         unset = [word for name, value in env.items() if value is None for word in ("-u", name)]
         assigned = [f"{name}={value}" for name, value in env.items() if value is not None]
-        argv = ["env", "-C", environment.source, *unset, *assigned, *started.words]
-        return f"mkdir -p {shlex.quote(str(out))} && {one_line(argv)}"
+        argv = ["env", "-C", started.folder, *unset, *assigned, *started.words]
+        folders = filter(None, [out, self._cache(job)])
+        return f"mkdir -p {shlex.join(map(str, folders))} && {one_line(argv)}"
+
+    def _cache(self, job: Job) -> Path | None:
+        return trees.caches() / cache_name(self._context.root, self.name, job.cache.key) if job.cache else None
+
+    def _places(self, job: Job, source: Path, out: Path) -> Places:
+        data, cache = job.environment.data, self._cache(job)
+        return Places(
+            agent=str(paths.AGENT), source=str(source), out=str(out), data=data, cache=str(cache) if cache else None
+        )
 
     def warm_up(self, environment: Environment) -> None:
         """The first copy of a framework takes minutes."""
@@ -71,10 +85,26 @@ class ProcessRuntime(Runtime):
     def run(self, job: Job, log: Log, out: Path) -> JobExit:
         if job.cpus or job.memory or job.network == "none":
             self._context.steps.notice(f"the {self.name} backend cannot enforce `cpus`, `memory` or `network`")
-        with file_errors_as_the_hosts(), self.workplace(job.environment) as folder:
-            ending = self.launch(job, folder, dict(machine_settings().environ), log)
+        with file_errors_as_the_hosts(), self.workplace(job.environment) as folder, self._variables(job) as inherited:
+            if cache := self._cache(job):
+                self._uses.add(str(cache))
+                cache.mkdir(parents=True, exist_ok=True)
+            ending = self.launch(job, folder, inherited, log)
             trees.move_plain_files(folder / "out", out)
         return ending
+
+    def close(self) -> None:
+        self._uses.release()
+
+    @contextmanager
+    def _variables(self, job: Job) -> Iterator[dict[str, str]]:
+        """The machine's, with its index settings in a form that both pip and uv obey."""
+        environ = dict(machine_settings().environ)
+        if not self._indexes.are_for(job):
+            yield environ
+            return
+        with context_folder(self._indexes.files) as folder:
+            yield environ | self._indexes.env(str(folder), own_network=False)
 
     @contextmanager
     def workplace(self, environment: Environment) -> Iterator[Path]:
@@ -92,13 +122,13 @@ class ProcessRuntime(Runtime):
             yield folder
 
     def launch(self, job: Job, folder: Path, inherited: dict[str, str], log: Log) -> JobExit:
-        source, out = self._context.root if job.in_place else folder / "source", folder / "out"
+        source = (self._context.root / job.source_root).resolve() if job.in_place else folder / "source"
+        out = folder / "out"
         out.mkdir()
         for name, content in job.files.items():
             (out / name).parent.mkdir(parents=True, exist_ok=True)
             (out / name).write_bytes(content)
-        places = Places(agent=str(paths.AGENT), source=str(source), out=str(out), data=job.environment.data)
-        started = launch(job, places, in_container=False)
+        started = launch(job, self._places(job, source, out), in_container=False)
         changes = dict.fromkeys(_OF_AN_OUTER_CELL) | self.activation(folder) | started.env
         env = with_changes(inherited, changes | process_devices(job.vendor, job.gpus))
         with on_own_terminal(started.words) if job.interactive else nullcontext(list(started.words)) as words:
@@ -106,7 +136,7 @@ class ProcessRuntime(Runtime):
                 self._context,
                 words,
                 env,
-                source,
+                Path(started.folder),
                 log,
                 limit=time_limit(job),
                 descriptors=job.lease_descriptors,

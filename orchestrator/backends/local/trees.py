@@ -41,7 +41,8 @@ def folder_of_all() -> Path:
     return machine_settings().home / "trees"
 
 
-def install_caches() -> Path:
+def caches() -> Path:
+    """Those of `install`, and those of cells."""
     return machine_settings().home / "install-cache"
 
 

@@ -46,6 +46,12 @@ class IndexSettings:
         self.secrets |= {value for name, value in self._env.items() if name.endswith("_PASSWORD")}
         self.digest = digest(self._inputs)
 
+    @property
+    def has_local_packages(self) -> bool:
+        """Whether something can be installed with no network."""
+        names = ("PIP_FIND_LINKS", "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL")
+        return any(_CONTEXT in self._env.get(name, "") for name in names)
+
     def env(self, context: str) -> dict[str, str]:
         return {name: value.replace(_CONTEXT, context) for name, value in self._env.items()}
 

@@ -28,8 +28,10 @@ _SCALARS: dict[str, Callable[[str], Any]] = {
     "memory": parse_size,
     "shm": parse_size,
     "timeout": parse_duration,
+    "workdir": values.workdir,
 }
 _DEFAULTS = Settings()
+_CACHE_LIMIT = 10 << 30
 
 
 class Written(NamedTuple):
@@ -129,6 +131,8 @@ class _Converter:
                 return self.each(values.not_blank, last)
             case "artifacts" | "runner":
                 return self.words(last)
+            case "cache":
+                return self.cache(last)
             case "install_from":
                 return self.each(values.project_glob, last)
             case "apt":
@@ -170,6 +174,8 @@ class _Converter:
                 name = self.parse(values.variable, written) or ""
                 if isinstance(value, model.WordChange):
                     changes[name] = _with_words(changes.get(name, EnvChange()), value)
+                elif isinstance(value, model.Forwarded):
+                    changes[name] = EnvChange(forwarded=self.parse(values.variable, value.name))
                 else:
                     changes[name] = EnvChange(unset=True) if value is None else EnvChange(value=str(value))
         return changes
@@ -210,8 +216,15 @@ class _Converter:
             entrypoint=image.entrypoint,
         )
 
+    def cache(self, written: bool | Text) -> int | None:
+        if isinstance(written, bool):
+            return _CACHE_LIMIT if written else None
+        return self.parse(values.cache_limit, written)
+
     def source(self, source: model.SourceEntry) -> Source:
+        root = None if source.root is None else self.parse(values.source_root, source.root)
         return Source(
+            root=root or ".",
             path=None if source.path is None else self.parse(values.absolute_path, source.path),
             include=self.each(values.project_path, source.include),
             exclude=self.words(source.exclude),

@@ -1,10 +1,12 @@
 """The forms of single values in settings. Each parser raises ValueError with the remedy."""
 
+import posixpath
 import re
 from pathlib import PurePosixPath
 from typing import Literal
 
 from orchestrator.plan.cell import Mount, normalised
+from orchestrator.spec.units import parse_size
 
 _NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]+)?|\.[0-9]+")
 _MOUNT = re.compile(r"(?P<host>.+):(?P<path>/[^:]*)(:(?P<mode>rw|ro))?")
@@ -80,6 +82,26 @@ def project_path(text: str) -> str:
     if not text or text.startswith("/") or ".." in PurePosixPath(text).parts:
         raise ValueError(f"'{text}' must be a path inside the project; use 'mounts' for what lies outside it")
     return str(text)
+
+
+def source_root(text: str) -> str:
+    if not text.strip() or text.startswith(("/", "~")):
+        raise ValueError(f"'{text}' must be a path from the folder of matrix.yaml, such as ../..")
+    return posixpath.normpath(text)
+
+
+def workdir(text: str) -> str:
+    path = posixpath.normpath(text)
+    if not text.strip() or path.split("/")[0] in ("", ".."):
+        raise ValueError(f"'{text}' must be a folder inside the copy; `source.root` makes the copy start further up")
+    return path
+
+
+def cache_limit(text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError:
+        raise ValueError(f"cannot be '{text}'; write true, false, or a size limit such as 20G") from None
 
 
 def project_glob(text: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
+from orchestrator.backends.caches import cache_name, cache_scope
 from orchestrator.backends.docker import archives, layout
 from orchestrator.backends.docker.building import install_records
 from orchestrator.backends.docker.building.layer_maker import LayerMaker
@@ -16,10 +17,12 @@ from orchestrator.backends.job import job_of
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.packages.layers import Packages
 from orchestrator.plan.environment import BuildCommands, EnvironmentSpec
+from orchestrator.source.git_history import git_history
 from orchestrator.source.install_record import InstallRecord, named_digest
 from orchestrator.util.digests import digest
 from orchestrator.util.memo import Memo
 
+_HISTORY = f"{layout.CONTEXT}/git"
 _EDITS = f"{layout.CONTEXT}/edits"
 
 
@@ -41,7 +44,7 @@ class SourceLayers:
             name = layout.image_name("source", below, source.digest, agent.digest, path)
             whole = Layer("source", name, "source layer", partial(self._make_source, spec), family)
             return [whole, *(self._plan_install(spec, spec.install, name, family) if spec.install else ())]
-        named = digest(below, named_digest(source, spec.install_from), spec.source, agent.digest)
+        named = digest(below, named_digest(source, spec.install_from), spec.source, agent.digest, cache_scope())
         install = self._plan_install(spec, spec.install, named, family)
         name = layout.image_name("source", install[-1].name, source.digest)
         family = digest(install[-1].family, "source")
@@ -53,9 +56,8 @@ class SourceLayers:
         return self._record(top).notices(self._sources.of(spec.source), spec.install_from)
 
     def _plan_install(self, spec: EnvironmentSpec, install: BuildCommands, inputs: str, family: str) -> list[Layer]:
-        serves, make = None, partial(self._make_install, spec, install)
-        if spec.install_from is not None:
-            serves, make = partial(self._still_serves, spec), partial(self._make_recorded_install, spec, install)
+        serves = None if spec.install_from is None else partial(self._still_serves, spec)
+        make = partial(self._make_install, spec, install)
         name, family = layout.image_name("install", inputs, install.digest), digest(family, install.digest)
         layers = [Layer("install", name, f"install layer for {spec.cell}", make, family, serves)]
         for pins in self._packages.pin_layers(spec):
@@ -103,36 +105,38 @@ class SourceLayers:
     def _make_install(
         self, spec: EnvironmentSpec, install: BuildCommands, parent: Image, name: str, labels: dict[str, str], log: Log
     ) -> None:
-        with self._workshop.run(self._install_script(spec, install, parent), parent, log) as ran:
-            self._workshop.commit(ran, parent, name, labels)
-
-    def _make_recorded_install(
-        self, spec: EnvironmentSpec, install: BuildCommands, parent: Image, name: str, labels: dict[str, str], log: Log
-    ) -> None:
-        """The source goes into the same layer, since a layer of its own would be named by all of its files."""
+        path, source = layout.source_path(spec.source), self._sources.of(spec.source)
         script = self._install_script(spec, install, parent)
-        lines = [*script.lines, *install_records.tracing_lines(layout.source_path(spec.source))]
-        listing = install_records.listing_members(self._sources.of(spec.source))
-        with archives.packed(chain(self._whole_source(spec, parent), listing)) as archive:
-            script = dataclasses.replace(script, lines=lines, unpacked=archive)
-            with self._workshop.run(script, parent, log) as ran:
-                self._workshop.commit(ran, parent, name, labels | install_records.new_label())
+        lines, members = list(script.lines), []
+        with git_history(self._context.root, spec.source, source) as history:
+            if history:
+                link = shlex.quote(f"{path}/.git")
+                lines = [f"echo 'gitdir: {_HISTORY}' >{link}", *lines, f"rm -rf {link}"]
+                members.append(archives.folder_members(history, _HISTORY, self._workshop.owner(parent)))
+            if spec.install_from is not None:
+                # The source goes into this layer, since one of its own would be named by all of its files.
+                members += [self._whole_source(spec, parent), install_records.listing_members(source)]
+                lines += install_records.tracing_lines(path)
+                labels = labels | install_records.new_label()
+            with archives.packed(chain.from_iterable(members)) as archive:
+                script = dataclasses.replace(script, lines=lines, unpacked=archive if members else None)
+                with self._workshop.run(script, parent, log) as ran:
+                    self._workshop.commit(ran, parent, name, labels)
 
     def _install_script(self, spec: EnvironmentSpec, install: BuildCommands, parent: Image) -> Script:
         checkout = layout.checkout(self._context.root)
-        volume = f"hwmatrix-cache-{digest(checkout, parent.config.get('User'))}"
+        volume = cache_name(self._context.root, "install", parent.config.get("User"))
         cache = self._workshop.volume(layout.CACHE, volume, "cache", checkout)
         env = {
             "HWMATRIX_CACHE": layout.CACHE,
             "UV_CACHE_DIR": f"{layout.CACHE}/uv",
             "PIP_CACHE_DIR": f"{layout.CACHE}/pip",
-            "PIP_BREAK_SYSTEM_PACKAGES": "1",
-            "PIP_ROOT_USER_ACTION": "ignore",
+            **layout.PIP_VARIABLES,
             "UV_LINK_MODE": "copy",
         }
         held = self._workshop.inventory(parent).packages
         env |= self._packages.companion_variables(spec.builds, held, layout.CONTEXT)
-        job, path = job_of(install, ccache=True), layout.source_path(spec.source)
+        job, path = job_of(install, is_install=True), layout.source_path(spec.source)
         return self._workshop.script_of("install", job, path, cache, env)
 
     def _whole_source(self, spec: EnvironmentSpec, parent: Image) -> Iterator[archives.Member]:

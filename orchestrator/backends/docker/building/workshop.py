@@ -19,6 +19,7 @@ from orchestrator.backends.docker.engine.connection import Engine, follow, may_p
 from orchestrator.backends.docker.images import Image
 from orchestrator.backends.docker.runtime.arguments import bind_mounts
 from orchestrator.backends.docker.runtime.containers import LOCKS_LABEL, RUN_LABEL, Container, Containers
+from orchestrator.backends.docker.volumes import create_volume, labelled_volume
 from orchestrator.backends.job import Job
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, Cause
@@ -66,7 +67,7 @@ class Workshop:
         started = launch(job, places, in_container=True)
         return Script(
             what=what,
-            lines=['mkdir "$HWMATRIX_OUT"', f"cd {shlex.quote(source)}", shlex.join(started.words)],
+            lines=['mkdir "$HWMATRIX_OUT"', f"cd {shlex.quote(started.folder)}", shlex.join(started.words)],
             env=env | secrets | started.env,
             files=self._packages.context_files(None, secrets),
             mounts=[*bind_mounts(job), volume],
@@ -116,10 +117,9 @@ class Workshop:
         return self._containers.create(_idle(image, "true") | ({"mounts": list(mounts)} if mounts else {}))
 
     def volume(self, target: str, name: str, kind: str, checkout: str, more: dict[str, str] | None = None) -> Mount:
-        labels = {layout.KIND: kind, layout.CHECKOUT: checkout, **(more or {})}
-        # Podman drops the labels of a volume that a mount makes, and `prune` would not know it.
-        self._engine.call("create a volume", lambda: self._engine.api.create_volume(name, labels=labels))
-        return Mount(target, name, labels=labels)
+        mount = labelled_volume(target, name, kind, checkout, more)
+        create_volume(self._engine, mount)
+        return mount
 
     def commit(self, container: Container, parent: Image, name: str, labels: dict[str, str]) -> None:
         with container.get(f"{layout.CONTEXT}/inventory.json") as archive:

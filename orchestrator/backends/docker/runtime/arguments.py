@@ -43,20 +43,28 @@ class CellMount(Mount):
     """One of a cell's `mounts`, whose absence is no mistake, unlike that of one under `docker`."""
 
 
-def create_arguments(job: Job, source: str, access: Access) -> dict[str, Any]:
+def create_arguments(job: Job, source: str, access: Access, cache: Mount | None = None) -> dict[str, Any]:
     """All that the job's container is made with, but for the secrets."""
     data = job.environment.data
-    places = Places(agent=layout.AGENT, source=source, out=layout.OUT, data=data and layout.DATA)
+    places = Places(
+        agent=layout.AGENT,
+        source=source,
+        out=layout.OUT,
+        data=data and layout.DATA,
+        cache=layout.CACHE if cache else None,
+    )
     started = launch(job, places, in_container=True)
     devices = container_devices(job.gpus, access)
     mounts = bind_mounts(job)
     if data:
         mounts.append(Mount(layout.DATA, data, read_only=True))
+    if cache:
+        mounts.append(cache)
     if job.docker.get("read_only"):
         mounts.append(Mount(layout.OUT, None))
     own = {
         "init": True,
-        "working_dir": source,
+        "working_dir": started.folder,
         "network_mode": None if job.network == "bridge" else job.network,
         **devices.arguments,
         "shm_size": job.shm or (_GPU_SHM if job.gpus else None),
@@ -163,6 +171,8 @@ def _port(inside: object, outside: object) -> str:
 def _mount(mount: Mapping[str, Any]) -> str:
     """The flag's value is a row of CSV."""
     fields = [f"{key.lower()}={mount[key]}" for key in ("Type", "Source", "Target") if mount.get(key)]
+    labels = (mount.get("VolumeOptions") or {}).get("Labels") or {}
+    fields += [f"volume-label={name}={value}" for name, value in labels.items()]
     row = io.StringIO()
     csv.writer(row, lineterminator="").writerow(fields + (["readonly"] if mount.get("ReadOnly") else []))
     return row.getvalue()

@@ -6,10 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from docker.types import Mount as VolumeMount
 from msgspec.structs import replace
 
 from orchestrator.agent import inline_output
 from orchestrator.backends.api import Host, Runtime
+from orchestrator.backends.caches import cache_name
+from orchestrator.backends.cell_indexes import CellIndexes
 from orchestrator.backends.checks import Check
 from orchestrator.backends.command_line import secret_values, time_limit
 from orchestrator.backends.docker import archives, entrypoints, layout
@@ -25,10 +28,12 @@ from orchestrator.backends.docker.runtime.fallbacks import Fallbacks
 from orchestrator.backends.docker.runtime.lease_store import EngineLeaseStore
 from orchestrator.backends.docker.runtime.output import Output
 from orchestrator.backends.docker.runtime.probe import refusal_of_gpus
+from orchestrator.backends.docker.volumes import create_volume, labelled_volume
 from orchestrator.backends.job import Environment, Job, JobExit
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, BackendUnavailable
 from orchestrator.hardware.model import Gpu
+from orchestrator.packages.indexes.settings import Files
 from orchestrator.plan.cell import Mount
 from orchestrator.util.memo import Memo
 
@@ -43,6 +48,7 @@ class DockerRuntime(Runtime):
         self._leases = EngineLeaseStore(engine, containers, context.run_id, remote=self.remote)
         self._fallbacks = Fallbacks(engine, context.steps.notice)
         self._probe = partial(refusal_of_gpus, engine, containers)
+        self._indexes = CellIndexes(context)
         self._run_as_root: Memo[bool] = Memo()
 
     @property
@@ -90,11 +96,13 @@ class DockerRuntime(Runtime):
         self._containers.remove_orphans()
 
     def describe(self, job: Job) -> str:
-        return run_line(create_arguments(job, job.environment.source, Access()), job.secrets)
+        return run_line(create_arguments(job, job.environment.source, Access(), self._cache(job)), job.secrets)
 
     def run(self, job: Job, log: Log, out: Path) -> JobExit:
         if job.in_place:
-            checkout = Mount(host=str(self._context.root), path=job.environment.source, writable=True)
+            checkout = Mount(
+                host=str((self._context.root / job.source_root).resolve()), path=job.environment.source, writable=True
+            )
             job = replace(job, mounts=(checkout, *job.mounts))
         tail = entrypoints.Tail(log)
         ending = self._fallbacks.run(job.gpus, partial(self._run_with, job, tail, out))
@@ -110,8 +118,15 @@ class DockerRuntime(Runtime):
 
     def _run_with(self, job: Job, log: Log, out: Path, access: Access) -> JobExit:
         output = Output(log, out)
-        with self._containers.create(self._arguments(job, access), job.cell, interactive=job.interactive) as container:
+        if cache := self._cache(job):
+            create_volume(self._engine, cache)
+        arguments = self._arguments(job, access)
+        index_files = self._add_indexes(job, arguments)
+        with self._containers.create(arguments, job.cell, interactive=job.interactive) as container:
             self._leases.confirm(job.cell)
+            if index_files:
+                with archives.packed(archives.file_members(index_files)) as archive:
+                    container.put(layout.CONTEXT, archive)
             if job.files:
                 _put_files(container, job.files)
             ending = container.run(log, time_limit(job), stderr=output.hear)
@@ -120,7 +135,7 @@ class DockerRuntime(Runtime):
 
     def _arguments(self, job: Job, access: Access) -> dict[str, Any]:
         """Those that a dry run prints, and what only a real run needs."""
-        arguments = create_arguments(job, job.environment.source, access)
+        arguments = create_arguments(job, job.environment.source, access, self._cache(job))
         env = arguments["environment"] = secret_values(job.secrets) | arguments["environment"]
         if job.network == "none" and not job.docker and self._runs_as_root(job.environment):
             # Halves the time to start, but leaves /etc/hosts empty, which the agent mends if it is root.
@@ -129,6 +144,22 @@ class DockerRuntime(Runtime):
         if not (job.interactive or arguments.get("tty")):  # A terminal has only one stream.
             env[inline_output.VARIABLE] = "1"
         return arguments
+
+    def _cache(self, job: Job) -> VolumeMount | None:
+        if job.cache is None:
+            return None
+        root = self._context.root
+        return labelled_volume(layout.CACHE, cache_name(root, job.cache.key), "cache", layout.checkout(root))
+
+    def _add_indexes(self, job: Job, arguments: dict[str, Any]) -> Files:
+        """Gives the files that the variables name. They go into a volume that is removed with the container."""
+        if not self._indexes.are_for(job):
+            return {}
+        env = self._indexes.env(layout.CONTEXT, own_network=job.network != "host")
+        arguments["environment"] = layout.PIP_VARIABLES | env | arguments["environment"]
+        if self._indexes.files:
+            arguments["mounts"] = [*arguments.get("mounts", ()), VolumeMount(layout.CONTEXT, None)]
+        return self._indexes.files
 
     def _runs_as_root(self, environment: Environment) -> bool:
         def ask() -> bool:
