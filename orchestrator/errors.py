@@ -92,8 +92,9 @@ class BackendError(Exception):
 class NotBuilt(Exception):
     """A step failed for good."""
 
-    def __init__(self, evidence: str, cause: Cause, log: Path | None = None) -> None:
+    def __init__(self, evidence: str, cause: Cause, log: Path | None = None, more: tuple[str, ...] = ()) -> None:
         super().__init__(evidence)
+        self.more = more
         self.cause = cause
         self.log = log
 
@@ -118,6 +119,8 @@ class Refusal(NamedTuple):
     cause: Cause | None = None
     #: The log of the build that failed, relative to the run's folder.
     log: str | None = None
+    #: That build's errors after the one in `reason`.
+    more: tuple[str, ...] = ()
 
 
 def suggestion(word: str, valid: Iterable[str]) -> str:

@@ -12,3 +12,14 @@ def diagnose_error(error: BackendError, log: LogFile, phase: Phase, retry: Retry
     if error.cause is None:
         return classify(log.tail(), phase=phase, exit_code=error.exit_code, patterns=retry.patterns)
     return Diagnosis(error.cause, log.mask(str(error)).strip().partition("\n")[0])
+
+
+def diagnose_build(error: BackendError, log: LogFile, retry: Retry) -> tuple[Diagnosis, tuple[str, ...]]:
+    """With the remedy in its evidence, where the fault is the project's; and the errors that followed that one."""
+    from orchestrator.causes.failed_builds import explain
+
+    found = diagnose_error(error, log, "image", retry)
+    is_the_projects = error.cause is None and found.cause in ("config", "incompatible")
+    if is_the_projects and (explanation := explain(log.tail())):
+        return Diagnosis(found.cause, explanation.reason), explanation.more
+    return found, ()

@@ -55,6 +55,7 @@ def _as_if_alone(record: AttemptRecord, before: CellResult) -> CellResult:
         attempts=[record.attempt] if record.attempt else [],
         tests=tests,
         build_log=record.refusal.log if record.refusal else None,
+        build_errors=list(record.refusal.more) if record.refusal else [],
         gpu_verified=record.gpu_verified,
         judged_by=None,
     )

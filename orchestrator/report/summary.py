@@ -75,7 +75,7 @@ def _finding(distinct: FailureGroup, pattern: Pattern | None) -> Finding:
     first, failure = distinct.cells[0], distinct.failure
     cause = f" ({first.cause})" if first.cause and (first.cause != "test" or not distinct.tests) else ""
     subject = abbreviated_list(distinct.tests or [cell.id for cell in distinct.cells], 1)
-    lines = [failure.message]
+    lines = ["\n".join([failure.message, *first.build_errors])]
     # A cause such as a time limit may lie outside the test that failed.
     if cause and (reason := evidence(first)) not in failure.message + failure.detail and failure.message not in reason:
         lines.append(reason)

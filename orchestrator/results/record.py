@@ -118,6 +118,8 @@ class CellResult(Struct, kw_only=True):
     judged_by: Literal["tests", "exit-code"] | None = None
     #: The log of the build or `prepare` that failed.
     build_log: str | None = None
+    #: The first few of its errors after the one in `reason`.
+    build_errors: list[str] = []
     image: Image | None = None
     packages: dict[str, str] = {}
     devices: list[Device] = []

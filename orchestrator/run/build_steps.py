@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
-from orchestrator.attempts.backend_errors import diagnose_error
+from orchestrator.attempts.backend_errors import diagnose_build
 from orchestrator.attempts.events import Progress
 from orchestrator.build_context import Log
 from orchestrator.causes.classify import Diagnosis
@@ -25,6 +25,7 @@ T = TypeVar("T")
 class _Try(NamedTuple):
     value: Any = None
     failure: Diagnosis | None = None
+    more: tuple[str, ...] = ()
     again: Again | None = None
 
 
@@ -86,9 +87,10 @@ class BuildSteps:
                 try:
                     return _Try(work(log.write))
                 except BackendError as error:
-                    failures.append(diagnose_error(error, log, "image", retry))
+                    failure, more = diagnose_build(error, log, retry)
+                    failures.append(failure)
             seconds = 0.0 if resumes else time.monotonic() - began
-            return _Try(failure=failures[-1], again=again_outside_tests(failures, "image", retry, seconds))
+            return _Try(failure=failure, more=more, again=again_outside_tests(failures, "image", retry, seconds))
 
         path.unlink(missing_ok=True)
         self._progress.building(label)
@@ -106,7 +108,7 @@ class BuildSteps:
         finally:
             self._progress.built(label, time.monotonic() - started, failure)
         if tried.failure:
-            raise NotBuilt(tried.failure.evidence, tried.failure.cause, path)
+            raise NotBuilt(tried.failure.evidence, tried.failure.cause, path, tried.more)
         return cast(T, tried.value)
 
 

@@ -46,7 +46,7 @@ def start_builds(
             return Refusal("unavailable", str(missing))
         except NotBuilt as failure:
             log = os.path.relpath(failure.log, session.out) if failure.log else None
-            return Refusal("not-built", str(failure), failure.cause, log)
+            return Refusal("not-built", str(failure), failure.cause, log, failure.more)
 
     threads = session.resources.enter_context(ThreadPoolExecutor(_MOST_THREADS, "build"))
     return [(group, threads.submit(made, spec, group)) for spec, group in by_environment(cells).items()]

@@ -16,7 +16,7 @@ from orchestrator.judging.conclusion import conclude
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell, Selection
 from orchestrator.plan.verdicts import expiry_notices, unexcused
-from orchestrator.results.analysis.hints import ignored_file_notices
+from orchestrator.results.analysis.hints import hidden_module_notices, ignored_file_notices
 from orchestrator.results.store import FILE_NAME, Recorder
 from orchestrator.run.blank_results import blank_results
 from orchestrator.run.builds import start_builds
@@ -109,7 +109,9 @@ class Run:
         self.is_detached = not self._coordinator.run(until=self._is_handed_over)
         if self.is_detached:
             return
-        for text in (*runs.rules.notices(), *ignored_file_notices(self.results.cells, session.checkout)):
+        cells, checkout = self.results.cells, session.checkout
+        hints = ignored_file_notices(cells, checkout) or hidden_module_notices(cells, checkout)
+        for text in (*runs.rules.notices(), *hints):
             session.notice(text)
         self.results.complete = not session.interrupted
 
