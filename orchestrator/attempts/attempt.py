@@ -23,7 +23,7 @@ from orchestrator.judging.job_records import done_file, read_records
 from orchestrator.judging.judge import judge
 from orchestrator.judging.observation import Observation
 from orchestrator.judging.proofs.environment import wrong_when_built, wrong_when_run
-from orchestrator.judging.proofs.failures import failures_of_runners
+from orchestrator.judging.proofs.failures import failures_of_programs, failures_of_runners
 from orchestrator.judging.proofs.tests_ran import narrows
 from orchestrator.judging.reported_test import ReportedTest
 from orchestrator.judging.test_results import TestResults
@@ -65,7 +65,7 @@ class _AttemptRun:
         # After a known flake only what failed runs again. After anything else the cell starts over.
         carried = work.earlier[-1] if work.earlier and work.earlier[-1].is_known_flake else AttemptRecord()
         self._tests = TestResults([AppliedVerdict.of(rule) for rule in self._verdicts.tests], carried.tests)
-        #: What other runners failed in the jobs before a restart, which is no second chance for them.
+        #: What failed beside the tests in the jobs before a restart, which is no second chance.
         self._failed_before: list[Diagnosis] = []
         self._attempt = Attempt(started=time.time(), gpus=[gpu.id for gpu in place.gpus])
         setting = setting_of(bench.backend.name, work.cell, work.environment, place.gpus)
@@ -134,7 +134,7 @@ class _AttemptRun:
                 if self._tests.failed():
                     return judge(seen, self._tests, self._failed_before)
                 return AttemptFailure("crash", evidence)
-            self._failed_before += failures_of_runners(seen)
+            self._failed_before += failures_of_runners(seen) + failures_of_programs(seen)
             self._attempt.restarts += 1
             done |= {test.key for test in seen.records.tests if test.outcome != "not-run"}
             log.say(f"{crashed.id} did not finish; the remaining tests go on in a fresh start")

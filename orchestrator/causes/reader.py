@@ -30,7 +30,7 @@ _COUNT_OF_NONE = re.compile(r"(?i)(?:^|[,;] )0 (?:tests? )?(?:error|fail)|(?:err
 #: How a shell says that a signal ended one of its programs, and how many lines before that may say why.
 _KILLED = re.compile(
     r"(?:\S.{0,200}: line \d+: +\d+ )?"
-    r"(?:Aborted|Segmentation fault|Bus error|Floating point exception|Illegal instruction)"
+    r"(?:Aborted|Segmentation fault|Bus error|Floating point exception|Illegal instruction|Killed)"
     r"(?:$| \(core dumped\)|  )"
 )
 _LAST_WORDS = 20

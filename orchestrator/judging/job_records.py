@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -72,16 +72,27 @@ class JobRecords(Struct, frozen=True, kw_only=True):
 def read_records(out: Path) -> JobRecords:
     problems: list[str] = []
     records = list(_plain_files(out / protocol.RECORDS))
-    events: dict[str, list[Event]] = defaultdict(list)
-    if (journal := out / protocol.RECORDS / protocol.AGENT_JOURNAL) in records:
-        for event in read_events(journal, problems):
-            events[event.event].append(event)
-    problems += [event.text for event in events["problem"]]
+    journal, inventory = (out / protocol.RECORDS / name for name in (protocol.AGENT_JOURNAL, protocol.INSTALLED))
+    events = list(read_events(journal, problems)) if journal in records else []
+    problems += [event.text for event in events if event.event == "problem"]
     runs = read_pytest_runs(records, problems)
-    tests = _merge_ranks(runs, next(iter(events["ranks"]), None))
-    stale = {out / event.path for event in events["stale"]}
+    stale = {out / event.path for event in events if event.event == "stale"}
     reports = _read_reports([path for path in artifacts(out) if path not in stale], out, problems)
-    tests += _junit_tests(reports, runs)
+    return gather_records(events, runs, reports, problems, _installed(inventory) if inventory in records else None)
+
+
+def gather_records(
+    of_agent: Sequence[Event],
+    runs: list[PytestRun],
+    reports: Sequence[list[ReportedTest]] = (),
+    problems: Sequence[str] = (),
+    installed: Installed | None = None,
+) -> JobRecords:
+    """From what the files hold: the agent's journal, those of pytest, and the JUnit reports."""
+    events: dict[str, list[Event]] = defaultdict(list)
+    for event in of_agent:
+        events[event.event].append(event)
+    tests = _merge_ranks(runs, next(iter(events["ranks"]), None)) + _junit_tests(reports, runs)
     canary = next(iter(events["canary"]), None)
     return JobRecords(
         timed_out=bool(events["timeout"]),
@@ -89,9 +100,7 @@ def read_records(out: Path) -> JobRecords:
         commands_finished=len(events["command"]),
         failed_output=next((e.output for e in events["canary"] + events["ranks"] if e.output is not None), None),
         later_ranks=tuple(LaterRank(e.rank, e.exit_status, e.output or "") for e in events["later-rank"]),
-        installed=_installed(inventory)
-        if (inventory := out / protocol.RECORDS / protocol.INSTALLED) in records
-        else None,
+        installed=installed,
         sessions=tuple(map(_session, runs)),
         tests=tuple(tests),
         has_report=bool(reports),
@@ -184,7 +193,7 @@ def _read_reports(files: list[Path], out: Path, problems: list[str]) -> list[lis
     return reports
 
 
-def _junit_tests(reports: list[list[ReportedTest]], runs: list[PytestRun]) -> list[ReportedTest]:
+def _junit_tests(reports: Sequence[list[ReportedTest]], runs: list[PytestRun]) -> list[ReportedTest]:
     """The cases that no journal has told of. Names tell, since reports get moved, renamed and merged."""
     if not reports:
         return []

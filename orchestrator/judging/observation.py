@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from orchestrator.backends.job import JobExit
-from orchestrator.causes.classify import Diagnosis, classify
+from orchestrator.causes.classify import Diagnosis, classify, ended_programs
 from orchestrator.judging.attempt_record import Counts
 from orchestrator.judging.job_records import JobRecords
 from orchestrator.judging.reported_test import ReportedTest
@@ -47,6 +47,21 @@ class Observation:
         """For each rank, the runs that no journal tells of."""
         return [self._without_journal(printed.summaries) for printed in self.printed]
 
+    @cached_property
+    def ended_programs(self) -> list[Diagnosis]:
+        """Each program of a script that died."""
+        if self.runs_only_runners:
+            return []
+        # The shell tells of a crash that a test has already been charged with.
+        crashes = not any(test.outcome == "running" or test.crashed for test in self.records.tests)
+        return [
+            diagnosis
+            for printed in self.printed
+            for diagnosis in ended_programs(
+                printed.rest, self.exit.exit_code, self.settings.retry.patterns, crashes=crashes
+            )
+        ]
+
     @property
     def counts(self) -> Counts:
         """By those summaries. Ranks run the same tests, so only the fullest counts."""
@@ -85,8 +100,8 @@ class Observation:
         return classify(test.detail, exit_code=1, failures=[test.message], patterns=self.settings.retry.patterns)
 
     def as_crash(self, diagnosis: Diagnosis) -> Diagnosis:
-        """pytest died, so an ordinary failure in its output belongs to some other test."""
-        if diagnosis.cause != "test":
+        """pytest died, so an ordinary failure in its output is some other test's, or a later program's."""
+        if diagnosis.cause != "test" and diagnosis not in self.ended_programs:
             return diagnosis
         return Diagnosis("crash", f"pytest ended before it had finished ({_describe(self.exit.exit_code)})")
 

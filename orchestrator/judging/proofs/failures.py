@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from orchestrator.causes.classify import Diagnosis, classify, ended_programs, is_echo
+from orchestrator.causes.classify import Diagnosis, classify, is_echo
 from orchestrator.judging.attempt_record import AttemptFailure, AttemptRecord, JudgedTest
 from orchestrator.judging.observation import Observation
 from orchestrator.judging.runners.output import Summary
@@ -39,13 +39,7 @@ def failures_of_programs(seen: Observation) -> list[Diagnosis]:
     }
     later = [each for each in records.later_ranks if each.rank not in told_by_tests]
     found = [seen.diagnose(each.rank) for each in later]
-    found = [diagnosis for diagnosis in found if not is_echo(diagnosis.evidence)]
-    if not seen.runs_only_runners and not seen.timed_out:
-        # The shell tells of a crash that a test has already been charged with.
-        crashes = not any(test.outcome == "running" or test.crashed for test in records.tests)
-        for printed in seen.printed:
-            found += ended_programs(printed.rest, seen.exit.exit_code, seen.settings.retry.patterns, crashes=crashes)
-    return found
+    return [diagnosis for diagnosis in found if not is_echo(diagnosis.evidence)] + seen.ended_programs
 
 
 def with_unanswered_failures(records: Sequence[AttemptRecord]) -> AttemptRecord:
