@@ -8,10 +8,17 @@ from orchestrator.util.logfile import LogFile
 
 def diagnose_error(error: BackendError, log: LogFile, phase: Phase, retry: Retry) -> Diagnosis:
     """Also ends the log with the error."""
+    output = log.tail()
     log.write(f"{error}\n".encode(errors="replace"))
-    if error.cause is None:
-        return classify(log.tail(), phase=phase, exit_code=error.exit_code, patterns=retry.patterns)
-    return Diagnosis(error.cause, log.mask(str(error)).strip().partition("\n")[0])
+    headline = log.mask(str(error)).strip().partition("\n")[0]
+    if error.cause:
+        return Diagnosis(error.cause, headline)
+    found = classify(log.tail(), phase=phase, exit_code=error.exit_code, patterns=retry.patterns)
+    if found.known or found.evidence != headline or error.exit_code is None or not output.strip():
+        return found
+    # An exit code alone would make every failure of a step the same failure.
+    last_words = classify(output, phase=phase, exit_code=error.exit_code).evidence
+    return found._replace(evidence=f"{headline}: {last_words}")
 
 
 def diagnose_build(error: BackendError, log: LogFile, retry: Retry) -> tuple[Diagnosis, tuple[str, ...]]:

@@ -65,13 +65,13 @@ def _is_unanswered(result: CellResult, later: Sequence[CellResult]) -> bool:
     """A reused pass is older than the failure, and a test that skipped itself has not passed."""
     if result.status not in FAILING:
         return False
-    if result.status != "failed":
+    failed = {test.id for test in result.tests if test.status == "failed"}
+    if result.status != "failed" and not failed:
         return not any(each.status in TESTED | FAILING for each in later)
     reruns = [each for each in later if each.status in TESTED and not each.cached]
     if not reruns:
         return True
     ran = {test.id for rerun in reruns for test in rerun.tests if test.status != "skipped"}
-    failed = {test.id for test in result.tests if test.status == "failed"}
     # A file that could not be collected is answered by its tests.
     return not all(any(test.startswith((f"{name}::", f"{name}/")) for test in ran) for name in failed - ran)
 

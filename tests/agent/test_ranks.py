@@ -128,7 +128,7 @@ def test_without_open_mpi_the_remedy_is_named(agent):
 def test_all_of_the_agent_works_on_the_oldest_python(agent, tmp_path):
     oldest = needs.python("3.7")
     check = "import sys\nfor name in sys.argv[1:]: compile(open(name, 'rb').read(), name, 'exec')"
-    subprocess.run([oldest, "-c", check, *AGENT.rglob("*.py"), AGENT.parent / "backends/pinner.py"], check=True)
+    subprocess.run([oldest, "-c", check, *AGENT.rglob("*.py"), AGENT.parent / "packages/pinner.py"], check=True)
     (tmp_path / "python").symlink_to(oldest)
     agent.env["PATH"] = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
     canary = "import sys; assert sys.version_info[:2] == (3, 7)"

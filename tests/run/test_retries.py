@@ -189,3 +189,31 @@ def test_a_missing_file_that_git_ignores_is_pointed_out(project):
     project.run(code=1)
     (notice,) = project.results()["notices"]
     assert notice.startswith("git ignores toy/_version.py")
+
+
+def test_a_build_step_that_fails_for_no_known_reason_gets_one_more_try(project):
+    state = write_counter(project)
+    count = 'echo >> "$STATE/$MATRIX_SUITE.tries"; '
+    odd = 'echo "error: the frobnicator gave up after $$ ms"; exit 1'
+    suites = {
+        "passing": {"prepare": count + once(odd)},
+        "lasting": {"prepare": count + odd},
+        "after-an-outage": {"prepare": f"{count}{once(DNS)}; {odd}", "retry": {"attempts": 9}},
+        "known": {"prepare": count + "no-such-command"},
+        "one-attempt": {"prepare": count + once(odd), "retry": {"attempts": 1}},
+        "own-causes": {"prepare": count + once(odd), "retry": {"causes": ["network"]}},
+    }
+    write_matrix(project, suites, run="true")
+    cells = by_suite(project.run(code=1))
+    assert [len((state / f"{name}.tries").read_text()) for name in suites] == [2, 2, 3, 1, 1, 1]
+    assert [cell["status"] for cell in cells.values()] == ["passed", *["not-built"] * 5]
+    assert "frobnicator" in cells["after-an-outage"]["reason"]
+
+
+def test_a_fault_of_the_fabric_retires_no_gpu(project):
+    write_inventory(project, "a100")
+    link = "echo 'NCCL WARN NET/IB : Got completion from peer with error 12, opcode 0, len 0'; exit 1"
+    write_matrix(project, {"linked": link, "then": "true"}, matrix=A100)
+    linked, then = project.run("-j", "1", code=3).values()
+    assert (causes(linked), then["status"]) == (["device"] * 3, "passed")
+    assert not any("sits out" in notice for notice in project.results()["notices"])

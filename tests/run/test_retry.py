@@ -2,9 +2,10 @@ import threading
 
 import pytest
 
+from orchestrator.causes.classify import Diagnosis
 from orchestrator.errors import Cancelled
 from orchestrator.plan.cell import Retry
-from orchestrator.run.retry import Again, with_retries
+from orchestrator.run.retry import SHORT_STEP_SECONDS, Again, again_outside_tests, with_retries
 
 
 class NeverStops(threading.Event):
@@ -34,3 +35,10 @@ def test_a_stop_ends_the_pause():
     stop = threading.Event()
     with pytest.raises(Cancelled):
         with_retries(lambda: None, lambda _: Again("network", ""), Retry(wait=3600), stop, lambda *_: stop.set())
+
+
+def test_only_a_short_step_is_tried_again_for_no_known_reason():
+    odd = [Diagnosis("config", "the frobnicator gave up", known=False)]
+    assert again_outside_tests(odd, "image", Retry(), SHORT_STEP_SECONDS)
+    assert not again_outside_tests(odd, "image", Retry(), SHORT_STEP_SECONDS + 1)
+    assert again_outside_tests([Diagnosis("network", "reset")], "image", Retry(), 3600)

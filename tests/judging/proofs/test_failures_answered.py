@@ -1,6 +1,20 @@
 """No failure is retried away behind another, and none is forgotten before its test has passed."""
 
+from datetime import date
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import pytest
+from support.matrices import cells as cells_of
 from support.runs import by_suite, statuses_of_tests, write_counter, write_matrix
+
+from orchestrator.attempts.attempt import Bench, run_attempt
+from orchestrator.attempts.work import Allocation, Work
+from orchestrator.backends.job import Environment
+from orchestrator.causes.classify import classify
+from orchestrator.errors import BackendError
+from orchestrator.run.retry import next_step
+from orchestrator.util.secrets import Secrets
 
 HELP = """
 import os, pathlib, time
@@ -127,3 +141,29 @@ def test_a_failure_stands_until_its_test_passes(project):
     assert list(seen.values()) == [("error", 2), ("failed", 2), ("error", 2), ("error", 2), ("passed", 2)]
     assert statuses_of_tests(cells["vanishes"]) == {"test_steady": "passed", "test_vanishes": "failed"}
     assert "never passed" in cells["skips"]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("output", "error", "attempts"),
+    [
+        ("", BackendError("the frobnicator gave up after 3 ms"), 2),
+        ("", BackendError("the engine went away", cause="engine"), 3),
+        ("t.py::test_a FAILED\n", BackendError("the engine went away", cause="engine"), 1),
+    ],
+)
+def test_a_job_that_the_backend_lost_is_retried_unless_something_had_failed(tmp_path, output, error, attempts):
+    def run(job, log, out):
+        log(output.encode())
+        raise error
+
+    backend = SimpleNamespace(name="lossy", runtime=SimpleNamespace(run=run))
+    bench = Bench(backend=backend, out=tmp_path, args=(), today=date.min, secrets=Secrets(), progress=Mock())
+    work = Work(cells_of(tmp_path, "")[0], Environment(name="", id=""))
+    while not work.earlier or next_step(work.cell, work.earlier):
+        work = work.after([run_attempt(work, Allocation(), bench)])
+    assert len(work.earlier) == attempts
+
+
+def test_a_summary_line_with_a_duration_is_read():
+    line = "FAILED [0.0612s] test_a.py::test_a - OSError: [Errno 98] Address already in use"
+    assert classify(f"{line}\n=== 1 failed in 0.1s ===", exit_code=1).cause == "contention"

@@ -15,7 +15,7 @@ from orchestrator.causes import reader
 from orchestrator.judging import conclusion, job_records
 from orchestrator.results.identity import Runs
 
-STORIES = int(os.environ.get("STORIES", 400))
+STORIES = int(os.environ.get("STORIES", 600))
 CHOICES = st.randoms(use_true_random=False)
 
 
@@ -43,7 +43,7 @@ class Stories(RuleBasedStateMachine):
 
 def test_stories_that_hypothesis_draws(monkeypatch):
     keep_off_the_disk(monkeypatch)
-    run_state_machine_as_test(Stories, settings=settings(max_examples=40, stateful_step_count=10))
+    run_state_machine_as_test(Stories, settings=settings(max_examples=80, stateful_step_count=10))
 
 
 def test_stories_from_plain_seeds(monkeypatch):

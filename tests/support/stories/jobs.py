@@ -4,8 +4,6 @@ import functools
 import json
 from pathlib import PurePosixPath
 
-from support.stories.truth import TESTS
-
 from orchestrator.attempts import attempt
 from orchestrator.backends.job import JobExit
 from orchestrator.causes import reader
@@ -13,6 +11,7 @@ from orchestrator.errors import BackendError
 from orchestrator.judging.job_records import gather_records
 from orchestrator.judging.journals import Event, PytestRun
 from orchestrator.packages.installed import Installed
+from support.stories.truth import TESTS
 
 MESSAGES = {"real": "AssertionError: assert 1.0 == 1.2", "transient": "OSError: [Errno 98] Address already in use"}
 RIGHT, WRONG = {"torch": "2.12.0"}, {"torch": "2.13.0"}
@@ -70,7 +69,7 @@ def keep_off_the_disk(monkeypatch):
     monkeypatch.setattr(attempt, "LogFile", Log)
     monkeypatch.setattr(attempt, "read_records", lambda out: Runtime.records)
     monkeypatch.setattr(attempt, "masked_records", lambda records, secrets: records)
-    monkeypatch.setattr(attempt, "keep_artifacts", lambda *ignored: [])
+    monkeypatch.setattr(attempt, "keep_artifacts", lambda *ignored: {})
     # Stories have few texts, and these functions are pure.
     read = functools.cache(reader.read)
     monkeypatch.setattr(reader, "read", lambda *words: read(*words[:3], tuple(words[3]), words[4]))

@@ -4,8 +4,6 @@ from datetime import date
 from types import SimpleNamespace
 
 from msgspec.structs import replace
-from support.stories.jobs import RIGHT, WRONG, Nowhere, Runtime
-from support.stories.truth import ATTEMPTS, TESTS, CellTruth, RunTruth, Setup, is_honest, why_not_green
 
 from orchestrator.attempts.attempt import Bench, run_attempt
 from orchestrator.attempts.work import Allocation, Work
@@ -19,6 +17,8 @@ from orchestrator.results.exit_code import exit_code
 from orchestrator.results.merge import merge
 from orchestrator.results.record import FORMAT, CellResult, Checkout, Plan, Results
 from orchestrator.run.retry import next_step
+from support.stories.jobs import RIGHT, WRONG, Nowhere, Runtime
+from support.stories.truth import ATTEMPTS, TESTS, CellTruth, RunTruth, Setup, is_honest, why_not_green
 
 SHARDS = 2
 TORCH = FrameworkBuild(framework="pytorch", version="2.12", package="torch", requirements=("torch==2.12.*",))

@@ -22,7 +22,7 @@ class Emptiness:
         self._why: str | None = None
 
     def pytest_collectreport(self, report: Any) -> None:
-        if report.skipped:
+        if report.skipped or self._session.is_done(report.nodeid):
             self._skipped_files.append(report.nodeid.partition("::")[0])
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
