@@ -53,5 +53,12 @@ class BuildContext:
     #: Once set, calls in progress end their containers or processes within seconds and raise `Cancelled`.
     stop: threading.Event
     rebuild: bool = False
+    #: Whether to look unpinned packages up again, and replace the layers for which the answer has changed.
+    refresh: bool = False
     #: Whether the environments are for other machines, such as the nodes of a cluster.
     for_other_machines: bool = False
+
+    @property
+    def looks_again(self) -> bool:
+        """Whether no earlier answer of an index, and no layer of packages, is taken on trust."""
+        return self.rebuild or self.refresh

@@ -2,7 +2,7 @@
 
 #: For any Python 3 as `python -c`, with or without importlib.metadata.
 PROGRAM = """
-import json, os, platform, sys
+import glob, json, os, platform, re, sys
 packages = {}
 for folder in filter(os.path.isdir, sys.path):
     for entry in sorted(os.listdir(folder)):
@@ -14,7 +14,11 @@ for folder in filter(os.path.isdir, sys.path):
                 packages.setdefault(fields.get("Name", ""), fields.get("Version", ""))
                 break
 packages.pop("", None)
-print(json.dumps({"python": platform.python_version(), "prefix": sys.prefix, "packages": packages}))
+origins = [os.path.basename(path) for path in glob.glob(glob.escape(sys.prefix) + "/conda-meta/*.json")]
+for path in glob.glob(glob.escape(sys.prefix) + "/lib/*/*-packages/*.dist-info/direct_url.json"):
+    origins += re.findall(r"commit_id.: ?.([0-9a-f]+)", open(path, "rb").read().decode("utf-8", "replace"))
+found = {"python": platform.python_version(), "prefix": sys.prefix, "packages": packages}
+print(json.dumps(dict(found, origins=sorted(origins))))
 """
 #: Sets $python to what cells mean by Python, or to nothing.
 FIND_PYTHON = """

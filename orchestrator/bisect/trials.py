@@ -48,6 +48,7 @@ class Trials:
             out=folder,
             words=(self._cell.id,),
             rebuild=self._options.rebuild and self._count == 1,
+            refresh=self._options.refresh and self._count == 1,
             until_fail=self._options.repeat != 1,
             repro=(*self._options.repro, "--from", shown),
             unexcused=True,

@@ -26,6 +26,9 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backend", help=f"{', '.join(tables.BACKENDS)}, or a list to try (default: the file's)")
     parser.add_argument("-j", "--jobs", type=positive, metavar="N", help="at most N at once")
     parser.add_argument("--rebuild", action="store_true", help="build images again even if they exist")
+    parser.add_argument(
+        "--refresh", action="store_true", help="look unpinned packages up again; rebuild if they changed"
+    )
     parser.add_argument("-v", "--verbose", action="store_true", help="show output as it comes")
 
 
@@ -67,6 +70,7 @@ def build_options_of(project: Project, options: argparse.Namespace, out: Path | 
         out=out,
         jobs=options.jobs,
         rebuild=options.rebuild,
+        refresh=options.refresh,
         cell_output=options.verbose,
         build_output=options.verbose,
     )

@@ -1,8 +1,9 @@
-"""Finds, without building anything, the files that `image`, `pip` and `dependencies` name and a build would miss."""
+"""Finds, without building anything, what the settings name in the project's files and a build would miss."""
 
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from orchestrator.errors import NotBuilt, Problem
 from orchestrator.packages.requirements import Requirements
@@ -32,19 +33,21 @@ def missing_files(project: Project) -> Iterator[Problem]:
             yield Problem(str(failure), line.place)
         except (OSError, ValueError) as error:
             yield Problem(f"pip: cannot read '{line}': {error}", line.place)
-    yield from _dependency_mistakes(project)
+    yield from _dependency_mistakes(project, "conda", {"dependencies": None})
+    yield from _dependency_mistakes(project, "dependencies", {"conda": ()})
 
 
-def _dependency_mistakes(project: Project) -> Iterator[Problem]:
+def _dependency_mistakes(project: Project, key: str, without: dict[str, Any]) -> Iterator[Problem]:
+    """Those of one key, which `without` leaves alone in the environment."""
     planner = project.planner
-    places = [layer.places["dependencies"] for layer in planner.rules.layers if layer.dependencies]
+    places = [layer.places[key] for layer in planner.rules.layers if getattr(layer, key)]
     if not places or planner.is_huge:
         return
-    examples = {cell.settings.dependencies: cell for cell in planner.everything.cells}
+    examples = {getattr(cell.settings, key): cell for cell in planner.everything.cells}
     messages = {}
     for cell in examples.values():
         try:
-            read_wanted(dataclasses.replace(environment_spec(cell), pip=()), project.root)
+            read_wanted(dataclasses.replace(environment_spec(cell), pip=(), **without), project.root)
         except NotBuilt as failure:
             messages[str(failure)] = places[0]
     yield from (Problem(message, place) for message, place in messages.items())

@@ -14,6 +14,8 @@ class Installed(msgspec.Struct, frozen=True):
     python: str | None = None
     prefix: str | None = None
     packages: dict[str, str] = {}
+    #: What versions do not tell: the commits that packages were built from, and conda's packages.
+    origins: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, printed: bytes | str) -> "Installed":
@@ -21,7 +23,7 @@ class Installed(msgspec.Struct, frozen=True):
         found = msgspec.json.decode(printed.splitlines()[-1] if printed else "{}", type=cls)
         packages: dict[str, str] = {canonicalize_name(name): found.packages[name] for name in reversed(found.packages)}
         packages.pop(_OWN_PLUGIN, None)
-        return cls(found.python, found.prefix, dict(sorted(packages.items())))
+        return cls(found.python, found.prefix, dict(sorted(packages.items())), found.origins)
 
     @classmethod
     def here(cls, env: dict[str, str]) -> "Installed":

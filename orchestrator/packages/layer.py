@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from orchestrator.packages.conda import CondaEnvironment
 from orchestrator.packages.declared.build_query import BuildQuery
-from orchestrator.packages.declared.lock import Locked
+from orchestrator.packages.declared.lock import Lock
 from orchestrator.packages.indexes.settings import nested_folder
 from orchestrator.packages.requirements import Requirements
-from orchestrator.plan.cell import FrameworkBuild, Pins
+from orchestrator.plan.cell import FrameworkBuild, PackageAxis, Pins
 
 NO_PINS = Pins()
 
@@ -16,7 +17,7 @@ NO_PINS = Pins()
 class PackageLayer:
     """One step of installing, which environments share if its digest and those below it are equal."""
 
-    kind: Literal["python", "framework", "packages"]
+    kind: Literal["conda", "python", "framework", "packages"]
     label: str
     digest: str
     requirements: Requirements
@@ -29,7 +30,11 @@ class PackageLayer:
     #: Whether it only puts `pins` in place of what the layers below installed.
     enforces: bool = False
     #: Followed as far as the rest allows. `pins` overrule it.
-    locked: tuple[Locked, ...] = ()
+    lock: Lock | None = None
+    #: The row's `packages`, and by name the newest release of those that are `latest` or `nightly`.
+    axes: tuple[PackageAxis, ...] = ()
+    newest: tuple[tuple[str, str], ...] = ()
+    conda: CondaEnvironment | None = None
     query: BuildQuery | None = None
     #: Whether to take the best release from any index, as pip does.
     mixes_indexes: bool = False
@@ -40,7 +45,7 @@ class PackageLayer:
 
     @property
     def has_pins(self) -> bool:
-        return self.pins != NO_PINS or bool(self.locked)
+        return self.pins != NO_PINS or self.lock is not None
 
     @property
     def project_folder(self) -> str:

@@ -12,14 +12,17 @@ from msgspec.structs import replace
 
 from orchestrator.build_context import BuildContext
 from orchestrator.errors import NotBuilt
+from orchestrator.packages.conda import CondaEnvironment
 from orchestrator.packages.declared.build_query import BuildQuery
 from orchestrator.packages.indexes.companions import Companions, from_their_vendors
 from orchestrator.packages.indexes.latest import Latest
 from orchestrator.packages.indexes.settings import Files, IndexSettings, credentials_in, placed
 from orchestrator.packages.indexes.vendors import VendorIndexes
+from orchestrator.packages.installed import Installed
 from orchestrator.packages.layer import NO_PINS, PackageLayer
 from orchestrator.packages.requirements import Requirements
 from orchestrator.packages.script import REQUIREMENTS_FILE, layer_script
+from orchestrator.packages.shortfalls import shortfalls
 from orchestrator.packages.source_folders import with_source_folders
 from orchestrator.packages.wanted import Wanted, read_wanted
 from orchestrator.plan.cell import FrameworkBuild, Pins, normalised
@@ -59,7 +62,7 @@ class Packages:
     def wanted(self, spec: EnvironmentSpec) -> Wanted:
         """The project's files are read once in a run. Raises `NotBuilt`."""
         self._conceal(credentials_in(spec.pip))
-        key = (spec.pip, spec.dependencies, spec.builds)
+        key = (spec.builds, spec.python, spec.conda, spec.conda_cuda, spec.packages, spec.pip, spec.dependencies)
         return self._wanted.get(key, lambda: read_wanted(spec, self._context.root))
 
     def completed(self, spec: EnvironmentSpec) -> EnvironmentSpec:
@@ -73,26 +76,30 @@ class Packages:
 
         `latest` is looked up for `python`, and pinned only if that is sure to be the environment's.
         """
+        layers = []
+        if conda := self.wanted(spec).conda:
+            layers.append(self._conda(conda))
+            python, python_is_sure = conda.python or python, bool(conda.python)
         builds, moving = [], []
         for build in (build for build in spec.builds if build.requirements):
             if build.distribution in dict(spec.pins.recorded):
                 pass  # Its release is settled.
             elif build.version == "nightly":
-                moving.append(datetime.now(timezone.utc).date().isoformat())
+                moving.append(_today())
             elif build.version == "latest" and (release := self._latest.release(spec, build, python, dry=dry)):
                 moving.append(release)
                 if python_is_sure:
                     build = replace(build, requirements=(*build.requirements, f"{build.distribution}=={release}"))
             builds.append(build)
-        layers = []
         if builds or tools or spec.python:
             layers.append(self._frameworks(spec, tuple(builds), tools, moving))
-        if spec.apt or spec.pip or spec.dependencies:
-            layers.append(self._extras(spec))
+        if spec.apt or spec.pip or spec.dependencies or self.wanted(spec).requirements.wanted:
+            layers.append(self._extras(spec, self._newest(spec, python, dry=dry)))
         if spec.pins.recorded:
             preferred = Pins(recorded=spec.pins.recorded)
             layers = [
-                dataclasses.replace(each, pins=preferred, digest=digest(each.digest, preferred)) for each in layers
+                each if each.conda else dataclasses.replace(each, pins=preferred, digest=digest(each.digest, preferred))
+                for each in layers
             ]
         return [*layers, *self.pin_layers(spec)]
 
@@ -153,16 +160,39 @@ class Packages:
             tools=tools,
         )
 
-    def _extras(self, spec: EnvironmentSpec) -> PackageLayer:
+    def _conda(self, conda: CondaEnvironment) -> PackageLayer:
+        self._conceal(credentials_in([*conda.channels, *conda.specs]))
+        return PackageLayer(
+            kind="conda",
+            label="conda's packages",
+            digest=digest(_FORMAT, conda),
+            requirements=self._read(())[0],
+            apt=(),
+            conda=conda,
+        )
+
+    def _newest(self, spec: EnvironmentSpec, python: str, *, dry: bool) -> dict[str, str]:
+        """By name, what `latest` and `nightly` among the row's `packages` are today."""
+        newest = {}
+        for axis in spec.packages:
+            if axis.moves and axis.distribution not in dict(spec.pins.recorded):
+                any_release = ["--pre"] if axis.version == "nightly" else []
+                lines = (axis.requirement, *any_release, *self.wanted(spec).requirements.sources)
+                build = FrameworkBuild(framework=axis.axis, version=axis.version, package=axis.axis, requirements=lines)
+                newest[axis.distribution] = self._latest.release(spec, build, python, dry=dry)
+        return newest
+
+    def _extras(self, spec: EnvironmentSpec, newest: dict[str, str]) -> PackageLayer:
         wanted = self.wanted(spec)
-        locked = wanted.lock.entries if wanted.lock else ()
         query = self._query(spec, wanted)
         try:
             read = digest(_FORMAT, wanted.requirements.digest(), self.settings.digest)
         except OSError as error:
             raise NotBuilt(f"pip: {error}", "config") from error
-        declared = [locked, query and query.digest(), wanted.mixes_indexes]
-        shown = [*spec.apt, *(line for line in spec.pip if "://" not in line)]
+        day = any(axis.version == "nightly" for axis in spec.packages) and _today()
+        declared = [wanted.lock and wanted.lock.entries, query and query.digest(), wanted.mixes_indexes, newest, day]
+        shown = [f"{axis.axis} {axis.version}" for axis in spec.packages]
+        shown += [*spec.apt, *(line for line in spec.pip if "://" not in line)]
         if spec.dependencies:
             shown.insert(0, "the project's dependencies" + ("," if shown else ""))
         held = [build.distribution for build in spec.builds]
@@ -174,7 +204,9 @@ class Packages:
             requirements=wanted.requirements,
             apt=spec.apt,
             held=spec.builds,
-            locked=locked,
+            lock=wanted.lock,
+            axes=spec.packages,
+            newest=tuple((name, release) for name, release in newest.items() if release),
             query=query,
             mixes_indexes=wanted.mixes_indexes,
         )
@@ -202,7 +234,11 @@ class Packages:
         files = dict(self.settings.files)
         if layer is None:
             return files
-        self._conceal(credentials_in([*layer.requirements.texts(), *(each.constraint for each in layer.locked)]))
+        if layer.conda:
+            files |= layer.conda.files()
+        locked = [each.constraint for each in layer.lock.entries] if layer.lock else []
+        settings = [file.decode(errors="replace") for file in [files.get("condarc")] if isinstance(file, bytes)]
+        self._conceal(credentials_in([*layer.requirements.texts(), *locked, *settings]))
         listing = "\n".join([*layer.requirements.lines, ""]).encode()
         files |= placed(layer.project_folder, {**layer.requirements.files, REQUIREMENTS_FILE: listing})
         if layer.query:
@@ -221,21 +257,28 @@ class Packages:
         if layer.enforces:
             companions = [name for build in layer.held for name in build.companions]
             indexes = {name: self.vendors.choices(layer.held, name) for name in ("", *with_extras, *companions)}
-        locked = [(each.name, each.constraint) for each in layer.locked]
+        locked = [(each.name, each.constraint) for each in layer.lock.entries] if layer.lock else []
         orders = {"recorded": dict(layer.pins.recorded), "locked": locked, "forced": forced, "indexes": indexes}
         return json.dumps(orders).encode()
 
     def script(self, layer: PackageLayer, installed: Mapping[str, str]) -> str:
-        """The commands that install a layer on top of `installed`. They need $build_context, $uv and $python."""
+        """The commands that install a layer on top of `installed`. They need $build_context, $uv, $python and $venv."""
+        if layer.conda:
+            again = "--repodata-ttl=0" if self._context.looks_again else ""
+            return f"conda_flags={again}\n{layer.conda.script()}"
         if not layer.installs_packages:
             return ""
         flags, out_of_reach = [], {}
         if not layer.enforces:
             flags = self.vendors.flags(layer.builds)
             out_of_reach = self._companions.out_of_reach(from_their_vendors(layer.held, installed))
-        if self._context.rebuild:
+        if self._context.looks_again:
             flags.append("--refresh")  # uv trusts what an index said for ten minutes.
         return layer_script(layer, installed, flags, out_of_reach)
+
+    def notices(self, layer: PackageLayer, installed: Installed) -> list[str]:
+        """What every run on a layer is to say of it, given what was there once it was made."""
+        return [*self.vendors.notices(layer.builds), *shortfalls(layer, installed)]
 
     def companion_variables(
         self, builds: Sequence[FrameworkBuild], installed: Mapping[str, str], context: str
@@ -249,3 +292,8 @@ class Packages:
         for_pip = " ".join(filter(None, [env.get("PIP_FIND_LINKS"), *links]))
         for_uv = ",".join(filter(None, [env.get("UV_FIND_LINKS"), *links]))
         return {"PIP_FIND_LINKS": for_pip, "UV_FIND_LINKS": for_uv}
+
+
+def _today() -> str:
+    """A nightly build may keep its version from day to day."""
+    return datetime.now(timezone.utc).date().isoformat()

@@ -1,10 +1,12 @@
 """The shell script that installs one layer. It needs $build_context, $uv and $python."""
 
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from orchestrator.packages.indexes.companions import from_their_vendors, index_folder
 from orchestrator.packages.layer import PackageLayer
+from orchestrator.plan.cell import normalised
 
 REQUIREMENTS_FILE = "hwmatrix-requirements.txt"
 _INSTALL = '"$uv" pip install --python "$python" --break-system-packages --no-progress'
@@ -14,6 +16,7 @@ def layer_script(
     layer: PackageLayer, installed: Mapping[str, str], flags: Sequence[str], out_of_reach: Mapping[str, str]
 ) -> str:
     """`installed` is what the layers below hold, and `out_of_reach` the companions whose index did not answer."""
+    flags = [*flags, *(f"--upgrade-package={axis.distribution}" for axis in layer.axes if axis.moves)]
     install = f"{_INSTALL} {shlex.join([*layer.requirements.flags, *flags, '-r', REQUIREMENTS_FILE])}"
     if layer.query:
         install += f' -r "$build_context"/{shlex.quote(layer.query.file)} $isolation'
@@ -25,6 +28,7 @@ def layer_script(
         *_hold_the_frameworks(layer, installed),
         *_prepare_the_query(layer, install),
         *_add_what_is_preferred(layer, install),
+        *_add_the_newest(layer, install),
         _with_pins(layer, install),
         "cd /",
         *_refuse_default_builds(out_of_reach, installed),
@@ -68,21 +72,37 @@ def _hold_the_frameworks(layer: PackageLayer, installed: Mapping[str, str]) -> I
     names = [build.distribution for build in layer.held if build.distribution in installed]
     if names and not layer.enforces:
         yield _require([f"{name}=={installed[name]}" for name in names])
-    # A lock would otherwise move what the recipes pin beside the framework, such as MXNet's NumPy.
+    # Neither a lock nor `latest` may move what a recipe pins beside its framework, such as MXNet's NumPy.
+    named = {axis.distribution for axis in layer.axes if not axis.moves}
     beside = [line for build in layer.held for line in build.requirements[1:] if not line.startswith("-")]
-    if beside and layer.locked:
+    beside = [line for line in beside if normalised(re.split(r"[^\w.-]", line)[0]) not in named]
+    if beside and (layer.lock or layer.newest):
         yield _require(beside)
 
 
 def _add_what_is_preferred(layer: PackageLayer, install: str) -> Iterator[str]:
-    """Only a conflict gives them up. Trouble with the network must fail the build, or it would be kept without them."""
     for build in layer.builds:
         if not build.preferred:
             continue
         note = f"hwmatrix: {build.framework} cannot be had with {' '.join(build.preferred)}, which is left out"
-        yield f"if said=$({install} --dry-run {shlex.join(build.preferred)} 2>&1); then {_require(build.preferred)}"
-        yield f'elif echo "$said" | grep -q "No solution found"; then echo {shlex.quote(note)}'
-        yield 'else echo "$said"; exit 1; fi'
+        yield from _require_if_possible(build.preferred, install, "No solution found", note)
+
+
+def _add_the_newest(layer: PackageLayer, install: str) -> Iterator[str]:
+    """Required outright, or a lock could hold them back. That also admits a pre-release, of this package alone.
+
+    Forcing one can lead uv to an ancient release of another package, which fails to build.
+    """
+    for name, release in layer.newest:
+        note = f"hwmatrix: {name} {release} does not fit the other requirements"
+        yield from _require_if_possible([f"{name}>={release}"], install, "No solution found|Failed to build", note)
+
+
+def _require_if_possible(requirements: Sequence[str], install: str, conflict: str, note: str) -> Iterator[str]:
+    """Only a conflict gives them up. Trouble with the network must fail the build, or it would be kept without them."""
+    yield f"if said=$({install} --dry-run {shlex.join(requirements)} 2>&1); then {_require(requirements)}"
+    yield f'elif echo "$said" | grep -qE {shlex.quote(conflict)}; then echo "$said"; echo {shlex.quote(note)}'
+    yield 'else echo "$said"; exit 1; fi'
 
 
 def _with_pins(layer: PackageLayer, install: str) -> str:

@@ -6,18 +6,20 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from orchestrator.errors import NotBuilt
+from orchestrator.packages.conda import CondaEnvironment, read_conda
 from orchestrator.packages.declared.lock import Lock, read_pylock, read_uv_lock
 from orchestrator.packages.declared.projects import Projects
 from orchestrator.packages.declared.pyproject import Pyproject
 from orchestrator.packages.requirements import Requirements, SourceFolder
-from orchestrator.plan.cell import Dependencies
+from orchestrator.plan.cell import Dependencies, FrameworkBuild
 from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.plan.frameworks.installed import is_toolkit_wheel
 
 
 @dataclass(frozen=True, kw_only=True)
 class Wanted:
-    #: `pip` and `dependencies` together.
+    conda: CondaEnvironment | None
+    #: The row's `packages`, `pip` and `dependencies` together.
     requirements: Requirements
     #: Installed once the source is there. Their dependencies are among `requirements`, where those can be read.
     folders: tuple[SourceFolder, ...]
@@ -40,7 +42,9 @@ def read_wanted(spec: EnvironmentSpec, root: Path) -> Wanted:
 
 def _read(spec: EnvironmentSpec, root: Path) -> Wanted:
     chosen, lock = spec.dependencies, None
-    lines = list(spec.pip)
+    frameworks = {build.framework for build in _installed_builds(spec)}  # conda knows PyTorch by this name.
+    conda, beside_conda = read_conda(spec, root, frameworks | _of_the_row(spec)) if spec.conda else (None, [])
+    lines = [*(package.requirement for package in spec.packages), *beside_conda, *spec.pip]
     if chosen and chosen.lock and Path(chosen.lock).name != "uv.lock":
         lock = _overruled(read_pylock(root, chosen, chosen.lock), spec)
         lines += [line for _, line in lock.wanted]
@@ -53,6 +57,7 @@ def _read(spec: EnvironmentSpec, root: Path) -> Wanted:
     if chosen and chosen.lock and lock is None:  # After the project, which has better words for a wrong name.
         lock = _overruled(read_uv_lock(root, chosen, chosen.lock), spec)
     return Wanted(
+        conda=conda,
         requirements=Requirements([*lines, *dict.fromkeys(projects.lines)], root) if projects.lines else listed,
         folders=tuple(projects.folders),
         lock=lock,
@@ -75,16 +80,22 @@ def _not_in(lock: Lock, chosen: Dependencies) -> Dependencies:
     return replace(chosen, extras=extras, groups=tuple(group for group in chosen.groups if group not in lock.groups))
 
 
+def _installed_builds(spec: EnvironmentSpec) -> list[FrameworkBuild]:
+    """Not a `preinstalled` one, which may well come from the lock or from conda."""
+    return [build for build in spec.builds if build.requirements]
+
+
 def _of_the_row(spec: EnvironmentSpec) -> set[str]:
     """The packages whose release or build the row decides."""
-    return {name for build in spec.builds for name in (build.distribution, *build.companions)}
+    of_builds = {name for build in _installed_builds(spec) for name in (build.distribution, *build.companions)}
+    return of_builds | {package.distribution for package in spec.packages}
 
 
 def _overruled(lock: Lock, spec: EnvironmentSpec) -> Lock:
     """What else conflicts with the row is given up as it is installed."""
 
     def belongs_to_a_build(name: str) -> bool:
-        return bool(spec.builds) and is_toolkit_wheel(name)
+        return bool(_installed_builds(spec)) and is_toolkit_wheel(name)
 
     of_the_row = _of_the_row(spec)
     entries = [entry for entry in lock.entries if entry.name not in of_the_row and not belongs_to_a_build(entry.name)]

@@ -20,6 +20,11 @@ def normalised(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def version_pin(version: str) -> str:
+    """What follows a package's name to ask for a version: 1.26 is the newest 1.26.*."""
+    return f"=={version}.*" if re.fullmatch(r"\d+(\.\d+)?", version) else f"=={version}"
+
+
 class Base(Struct, frozen=True, kw_only=True):
     """An image's name, or a Dockerfile: relative to the project, or to the built-in images/ if `builtin`."""
 
@@ -81,6 +86,26 @@ class FrameworkBuild(Struct, frozen=True, kw_only=True):
     def distribution(self) -> str:
         """The normalised name of `package`, without its extras."""
         return normalised(self.package.strip().partition("[")[0])
+
+
+class PackageAxis(Struct, frozen=True, kw_only=True):
+    """One of a row's axes from `packages`."""
+
+    axis: str
+    #: As the file gives it: a number, `latest` or `nightly`.
+    version: str
+
+    @property
+    def distribution(self) -> str:
+        return normalised(self.axis)
+
+    @property
+    def moves(self) -> bool:
+        return self.version in ("latest", "nightly")
+
+    @property
+    def requirement(self) -> str:
+        return self.distribution + ("" if self.moves else version_pin(self.version))
 
 
 class EnvChange(Struct, frozen=True, kw_only=True):
@@ -154,6 +179,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     run: tuple[str, ...] = ()
     image: Base | None = None
     apt: tuple[str, ...] = ()
+    conda: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
     dependencies: Dependencies | None = None
     install: tuple[str, ...] = ()
@@ -233,6 +259,7 @@ class Cell(Struct, frozen=True, kw_only=True):
     toolkit: str | None = None
     python: str | None = None
     builds: tuple[FrameworkBuild, ...] = ()
+    packages: tuple[PackageAxis, ...] = ()
     settings: Settings
     #: In file order, expired ones too.
     verdicts: tuple[Verdict, ...] = ()

@@ -185,6 +185,7 @@ class Planner:
         hardware, fit, _ = platform
         row_facts = self.finder.of_row(axes, platform)
         stem = self.ids.stem(axes)
+        packages = self.vocabulary.package_axes(axes)
         kept = False
         for suite in suites:
             facts, gpu_rules = self.rules.facts(row_facts, suite)
@@ -209,6 +210,7 @@ class Planner:
                 toolkit=fit.toolkit,
                 python=axes.get("python") or default_python,
                 builds=fit.builds if outcome.prune else _for_any_processor(fit.builds),
+                packages=packages,
                 settings=settings,
                 verdicts=outcome.verdicts,
             )

@@ -22,6 +22,7 @@ class RunOptions:
     jobs: int | None = None
     fail_fast: bool = False
     rebuild: bool = False
+    refresh: bool = False
     require_hardware: bool = False
     cached: bool = False
     #: How often each cell runs; None is without end, for `until_fail`.

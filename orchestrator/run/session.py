@@ -90,6 +90,7 @@ class RunSession:
             sources=self.sources(root),
             stop=self.stop,
             rebuild=self.options.rebuild,
+            refresh=self.options.refresh,
             for_other_machines=copy is not None,
         )
 

@@ -127,6 +127,7 @@ class Layer(Located, frozen=True, kw_only=True):
     run: Annotated[Texts | None, doc("A command or a list, each in its own `bash -eo pipefail`.")] = None
     image: Annotated[Text | ImageEntry | None, doc("The base: a name or a Dockerfile. By default the recipe's.")] = None
     apt: Annotated[Texts, doc("System packages on top of the base. They add up.")] = ()
+    conda: Annotated[Texts, doc("An `environment.yml`, or conda specs, installed below all else. They add up.")] = ()
     pip: Annotated[Texts, doc("Lines of a requirements file, `-r`, `-c` and `-f` too. They add up.")] = ()
     dependencies: Annotated[
         bool | DependenciesEntry | None,
@@ -208,7 +209,7 @@ class Rule(Layer, frozen=True, kw_only=True):
     prune: Annotated[bool | None, doc("`false` keeps rows that the built-in tables say cannot work.")] = None
 
 
-#: An entry of `include` or `exclude`. Only `framework` may hold a mapping.
+#: An entry of `include` or `exclude`. Only `framework` and `packages` may hold a mapping.
 RowEntry = dict[Text, Text | dict[Text, Text] | None]
 
 
@@ -219,6 +220,11 @@ class Block(Located, frozen=True, kw_only=True):
         dict[Text, Texts] | Texts | None,
         doc("One framework a row: names with their versions, or a list of names for `latest`."),
     ] = None
+    #: With a list, it is an axis of the user's own that happens to have this name.
+    packages: Annotated[
+        dict[Text, tuple[Text | None, ...]] | tuple[Text | None, ...],
+        doc("Axes that install any package: names with their versions, `latest` or `nightly`."),
+    ] = ()
     exclude: Annotated[tuple[Text | RowEntry, ...], doc("Rows to remove: conditions, or mappings of values.")] = ()
     include: Annotated[tuple[RowEntry, ...], doc("Values to add to rows, or new rows, as in GitHub Actions.")] = ()
     axes: Annotated[

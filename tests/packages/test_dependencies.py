@@ -49,6 +49,12 @@ def test_a_lock_holds_all_but_what_the_row_moves(project, locked, lock):
         del dependencies["groups"]
     found = installed(project, matrix={"toy": "2.0"}, dependencies=dependencies)
     assert found == {"toy": "2.0", "toylib": "2.0", "base": "1.0", "tool": "1.0"}
+    assert project.results()["notices"] == [f"{lock} was not followed for toylib, as other versions were needed"]
+
+
+def test_latest_overrules_what_the_lock_has_beside_it(project, locked):
+    found = installed(project, matrix={"packages": {"toylib": "latest"}}, dependencies={"lock": "uv.lock"})
+    assert found == {"toy": "2.0", "toylib": "2.0", "base": "1.0"}
 
 
 def test_a_file_that_is_not_the_locked_one_is_refused(project, index):
@@ -121,7 +127,9 @@ def test_a_requirements_file_as_pip_reads_it(project, index, tmp_path):
     [
         ({"dependencies": {"project": "static"}}, None),
         ({"dependencies": {"project": "static", "groups": "more"}}, "the cell needs absent, and the host has none"),
-        ({"dependencies": {"project": "static", "lock": "pylock.toml"}}, "(locked: 0.1), unlike pylock.toml"),
+        ({"dependencies": {"project": "static", "lock": "pylock.toml"}}, "pylock.toml has pytest 0.1, and the host"),
+        ({"conda": "ffmpeg"}, "cannot honour `conda`"),
+        ({"matrix": {"packages": {"pytest": "latest"}}}, "cannot vouch for pytest latest"),
         ({"dependencies": {"project": "built"}}, "only the project's build knows"),
         ({"pip": "-e ./built"}, "not the folder './built'"),
     ],

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from typing import Any
 
 from orchestrator.backends.docker import layout
@@ -21,6 +22,11 @@ class Image:
     @property
     def id(self) -> str:
         return str(self.details["Id"])
+
+    @property
+    def created(self) -> float:
+        """To within a day, since engines differ in how they write fractions and zones."""
+        return datetime.fromisoformat(self.details["Created"][:19]).replace(tzinfo=timezone.utc).timestamp()
 
     @property
     def config(self) -> dict[str, Any]:

@@ -111,7 +111,7 @@ class TreeBuilder(Builder):
 
     def _family(self, spec: EnvironmentSpec) -> str:
         """Shared by the trees that succeed one another as the source is edited."""
-        packages = (spec.builds, spec.pip, spec.dependencies, spec.python)
+        packages = (spec.builds, spec.conda, spec.packages, spec.pip, spec.dependencies, spec.python)
         family = digest(str(self._context.root), self._runtime.name, packages, spec.source)
         return family if spec.pins == Pins() else digest(family, "pinned")  # So that they do not displace the others.
 

@@ -64,6 +64,8 @@ class HostBuilder(TreeBuilder):
     def refusal(self, spec: EnvironmentSpec) -> str | None:
         if spec.pins.forced:
             return "the host backend installs nothing, so it cannot try another release; use --backend venv"
+        if spec.conda:
+            return "the host backend installs nothing, so it cannot honour `conda`; use --backend venv"
         if self._context.for_other_machines and not (spec.install or spec.prepare):
             return None  # Only that machine knows what it has.
         if not self._found.has_python(spec.python):
@@ -71,6 +73,8 @@ class HostBuilder(TreeBuilder):
         for build in spec.builds:
             if build.version in ("latest", "nightly"):
                 return f"the host backend cannot vouch for {build.framework} {build.version}; say `preinstalled`"
+        for package in (package for package in spec.packages if package.moves):
+            return f"the host backend cannot vouch for {package.axis} {package.version}; say `preinstalled`"
         try:
             wanted = self._packages.wanted(spec)
         except NotBuilt as error:
@@ -87,8 +91,11 @@ class HostBuilder(TreeBuilder):
         return None
 
     def _unlike_the_lock(self, wanted: Wanted) -> str | None:
-        if wanted.lock and (differences := wanted.lock.differences(self._found.packages, self._found.python)):
-            return f"the host has {differences[0]}, unlike {wanted.lock.path}; this backend installs nothing"
+        if wanted.lock is None:
+            return None
+        has = self._found.packages
+        for name, version in wanted.lock.differences(has, self._found.python).items():
+            return f"{wanted.lock.path} has {name} {version}, and the host {has[name]}; this backend installs nothing"
         return None
 
     def _unmet(self, line: str) -> str | None:

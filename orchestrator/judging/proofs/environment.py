@@ -30,11 +30,13 @@ class NamedVersion(NamedTuple):
 
 def named_versions(cell: Cell) -> list[NamedVersion]:
     """Every axis that installs a package belongs here."""
-    return [
+    frameworks = [
         NamedVersion(build.framework, build.version, build.distribution, build.requirements[0])
         for build in cell.builds
         if build.requirements
     ]
+    packages = [NamedVersion(each.axis, each.version, each.distribution, each.requirement) for each in cell.packages]
+    return frameworks + packages
 
 
 def names_to_check(cell: Cell) -> tuple[str, ...]:

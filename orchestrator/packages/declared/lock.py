@@ -44,15 +44,15 @@ class Lock(NamedTuple):
     extras: frozenset[str] = frozenset()
     groups: frozenset[str] = frozenset()
 
-    def differences(self, installed: Mapping[str, str], python: str | None) -> list[str]:
-        """Each as "numpy 2.1.0 (locked: 1.26.4)"."""
-        found = []
+    def differences(self, installed: Mapping[str, str], python: str | None) -> dict[str, str]:
+        """By name, the locked version of each package that is installed in another."""
+        found = {}
         for name, version, marker, _ in self.entries:
             has = installed.get(name)
             if has is None or version is None or version in (has, has.partition("+")[0]):
                 continue
             if marker is None or holds(Marker(marker), python):
-                found.append(f"{name} {has} (locked: {version})")
+                found[name] = version
         return found
 
 

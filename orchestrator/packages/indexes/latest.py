@@ -56,8 +56,14 @@ class Latest:
             [*build.requirements, *(f"-f {link}" for link in build.find_links)], self._context.root
         )
         lines, flags = requirements.lines, [*requirements.flags, *self._vendors.flags([build])]
+        if self._context.looks_again:
+            flags.append("--refresh")
         with context_folder(self._settings.files) as context:
             env = self._settings.process_env(context) | ({} if patient else {"UV_HTTP_RETRIES": "0"})
+            if any(line.startswith("--extra-index-url") for line in requirements.sources):
+                env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
+            if requirements.replaces_the_index:
+                env.pop("UV_DEFAULT_INDEX", None)
             # With its dependencies: a framework's newest release may come weeks before its plugin for the row's GPU.
             release = newest_release(build.distribution, lines, python, flags, env, self._context.root, log)
         remember("latest", key, release)

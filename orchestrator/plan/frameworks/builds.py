@@ -1,12 +1,11 @@
 """Gives a row its toolkit and the build of each of its frameworks, or says why there is none."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct, structs
 
 from orchestrator.hardware.model import Hardware
-from orchestrator.plan.cell import Base, FrameworkBuild, normalised
+from orchestrator.plan.cell import Base, FrameworkBuild, normalised, version_pin
 from orchestrator.plan.frameworks.releases import Entry, Wanted, look_up
 from orchestrator.plan.frameworks.toolkits import choose_for_driver, choose_toolkit, first_problem
 from orchestrator.spec.recipe import PLACEHOLDER, Install, Recipe, RecipeBase
@@ -178,5 +177,4 @@ def _pin(entry: Entry, published_as: str | None) -> str:
         return f"<{entry.below}"
     if entry.wanted.version in ("latest", "nightly"):
         return ""
-    version = published_as or entry.wanted.version
-    return f"=={version}.*" if re.fullmatch(r"\d+(\.\d+)?", version) else f"=={version}"
+    return version_pin(published_as or entry.wanted.version)

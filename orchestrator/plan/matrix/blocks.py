@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from orchestrator.errors import Place, Problem, suggestion
 from orchestrator.plan.matrix.idle_axes import installing_axis
+from orchestrator.plan.matrix.packages import with_package_axes
 from orchestrator.plan.matrix.vocabulary import HARDWARE_FACTS, SUITE_FACTS, Vocabulary, variable_for
 from orchestrator.spec import model
 from orchestrator.spec.conditions import Condition, Not, OneOf, all_of, is_run_time
@@ -48,6 +49,7 @@ class Block(NamedTuple):
 
 
 def read_blocks(written: Sequence[model.Block], vocabulary: Vocabulary, problems: list[Problem]) -> list[Block]:
+    written = [with_package_axes(block, vocabulary, problems) for block in written]
     reader = _BlockReader(vocabulary, problems)
     blocks = [
         Block(reader.domains(block), tuple(map(reader.include, block.include)), place=block.place) for block in written

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 
 from orchestrator.errors import Place, Problem, suggestion
 from orchestrator.hardware.model import Hardware
-from orchestrator.plan.cell import Facts
+from orchestrator.plan.cell import Facts, PackageAxis
 from orchestrator.spec.conditions import (
     ALWAYS,
     KEYWORDS,
@@ -77,6 +77,8 @@ class Vocabulary:
         #: Each declared axis, with its values and where each first stands.
         self.axes: dict[str, dict[str, Place | None]] = {}
         self.axis_places: dict[str, Place | None] = {}
+        #: The axes that some block has under `packages`.
+        self.packages: set[str] = set()
         self.bundles = tuple(dict.fromkeys(name for recipe in recipes.values() for name in recipe.bundle_names))
         self._built_in_names = (*MEANINGFUL_AXES, *HARDWARE_FACTS, *SUITE_FACTS, *recipes, *self.bundles)
         self.hardware_facts = {name: hardware_facts(hardware) for name, hardware in catalog.items()}
@@ -98,7 +100,15 @@ class Vocabulary:
 
     def is_plain(self, axis: str) -> bool:
         """Whether hwmatrix itself gives the axis no meaning."""
-        return axis not in self.axis_spellings
+        return axis not in self.axis_spellings and axis not in self.packages
+
+    def installs(self, axis: str) -> bool:
+        """Whether its values are releases of a framework or a package."""
+        return axis in self.recipes or axis in self.packages
+
+    def package_axes(self, row: Mapping[str, str]) -> tuple[PackageAxis, ...]:
+        names = [name for name in sorted(self.packages) if row.get(name, "preinstalled") != "preinstalled"]
+        return tuple(PackageAxis(axis=name, version=row[name]) for name in names)
 
     def is_planned(self, name: str) -> bool:
         """Whether it is a fact that is known before the run."""
@@ -113,7 +123,7 @@ class Vocabulary:
             if written.lower() not in spellings:
                 raise ValueError(f"unknown {name} '{written}'{suggestion(written, spellings)}")
             return str(written) if written in spellings.values() else spellings[written.lower()]
-        if name in self.recipes and not (written in _RELEASE_WORDS or _RELEASE.fullmatch(written)):
+        if self.installs(name) and not (written in _RELEASE_WORDS or _RELEASE.fullmatch(written)):
             raise ValueError(f"'{written}' is not a version of {name}{suggestion(written, (*_RELEASE_WORDS, '1.2.3'))}")
         value = written.upper() if name == "tier" else str(written)
         if name in _FORMS and not re.fullmatch(_FORMS[name][0], value):
@@ -175,7 +185,7 @@ class Vocabulary:
             if value not in declared and not any(matches(name, "=", each, value) for each in declared):
                 raise ValueError(f"{name} is never '{value}'{suggestion(value, declared)}")
         elif name not in ("tier", "gpus", "firmware", *self.spellings) and not is_version(value):
-            if ordered or name not in self.recipes:
+            if ordered or not self.installs(name):
                 raise ValueError(f"'{name} {op}' needs a version or a number, not '{value}'")
         elif ordered and declared and self.is_plain(name) and not any(map(is_version, declared)):
             raise ValueError(f"the values of '{name}' have no order; use = or !=")

@@ -19,7 +19,19 @@ T = TypeVar("T")
 
 KEYS = Settings.__struct_fields__
 #: For these keys every layer counts, and for the rest only the last.
-_COMBINED = ("env", "install_env", "retry", "slurm", "docker", "pass_env", "apt", "pip", "dependencies", "mounts")
+_COMBINED = (
+    "env",
+    "install_env",
+    "retry",
+    "slurm",
+    "docker",
+    "pass_env",
+    "apt",
+    "conda",
+    "pip",
+    "dependencies",
+    "mounts",
+)
 _SCALARS: dict[str, Callable[[str], Any]] = {
     "gpus": values.gpus,
     "cpus": values.cpus,
@@ -138,7 +150,7 @@ class _Converter:
             case "apt":
                 names = " ".join(chain.from_iterable(layers)).split()
                 return tuple(dict.fromkeys(names))
-            case "pip":
+            case "conda" | "pip":
                 return tuple(dict.fromkeys(line for layer in layers for line in self.words(layer)))
             case "dependencies":
                 return self.dependencies(layers)

@@ -24,6 +24,7 @@ from orchestrator.backends.docker.runtime.containers import Containers
 from orchestrator.backends.job import Environment
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, BackendUnavailable, NotBuilt
+from orchestrator.packages.freshness import age_notices
 from orchestrator.packages.installed import Installed
 from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import Pins
@@ -40,7 +41,7 @@ class DockerBuilder(Builder):
         self._packages = Packages(context)
         workshop = self._workshop = Workshop(engine, containers, context, self._packages)
         self._bases = Bases(engine, context, self._packages)
-        self._maker = LayerMaker(workshop, self._packages)
+        self._maker = LayerMaker(engine, context, workshop, self._packages)
         self._source_layers = SourceLayers(context, workshop, self._maker, self._packages)
         self._uses = build_locks.Uses()
         self._stacks = Stacks(engine, context, self._bases, self._uses)
@@ -64,22 +65,25 @@ class DockerBuilder(Builder):
         )
 
     def build(self, spec: EnvironmentSpec) -> Environment:
-        retry = spec.retry
+        retry, whole = spec.retry, self._packages.completed(spec)
         try:
             chosen = self._bases.resolve(spec)
             recorded = self._recorded(spec, chosen)
             layers = self._plan(spec, chosen, dry=False, on=recorded.top.name if recorded else None)
             stack = self._stacks.get(chosen, layers, retry, on=recorded)
             image = stack.top
-            notices = [*image.notices, *self._source_layers.notices(self._packages.completed(spec), image)]
+            notices = [*image.notices, *self._source_layers.notices(whole, image)]
             data = self._data.get(spec, image)
         except BackendError as error:
             raise NotBuilt(str(error), error.cause or "engine") from error
         if stack.ancestry[layout.ORIGIN] == layout.STAND_IN:
             notices += bootstrap.what_it_lacks(image, spec.builds)
+        made = {each.id: each.created for each in stack.images if each.inventory and _may_age(each, stack)}
+        notices += age_notices(spec, self._packages.wanted(spec), made)
         for notice in notices:
             self._context.steps.notice(notice)
         held = image.inventory or Installed()
+        before_install = Installed.read(image.labels.get(layout.BEFORE_INSTALL, "") if whole.install else "")
         return Environment(
             name=image.name,
             id=image.id,
@@ -87,7 +91,7 @@ class DockerBuilder(Builder):
             base_id=stack.ancestry[layout.BASE_ID],
             python=held.python,
             packages=held.packages,
-            before_install=Installed.read(image.labels.get(layout.BEFORE_INSTALL, "") if spec.install else "").packages,
+            before_install=before_install.packages,
             data=data,
             keeps_entrypoint=chosen.keeps_entrypoint,
             source=layout.source_path(spec.source),
@@ -174,3 +178,8 @@ class DockerBuilder(Builder):
             layer.make(parent, name, labels, log)
 
         return dataclasses.replace(layer, make=make)
+
+
+def _may_age(layer: Image, stack: Stack) -> bool:
+    """Not the one with pytest alone, which all projects share. A layer at the bottom was pulled, and holds them all."""
+    return layer.labels.get(layout.KIND) in ("conda", "framework", "packages") or layer is stack.images[0]

@@ -14,7 +14,7 @@ from orchestrator.errors import BackendError, MachineError
 from orchestrator.util import build_locks
 
 Labels = Mapping[str, str]
-_TOP_DOWN = ("install", "source", "packages", "framework", "python", "base")
+_TOP_DOWN = ("install", "source", "packages", "framework", "python", "conda", "base")
 
 
 def prune(root: Path | None) -> list[str]:

@@ -105,7 +105,7 @@ class Stacks:
         """By reference, whether each layer had to be pushed. Nothing is built or pulled if none has."""
         names, registry = [layer.name for layer in layers], self._registry
         pushed = dict.fromkeys(names, False)
-        if self._context.rebuild or not registry.has_all(names, self._bases.origin(base), retry):
+        if self._context.looks_again or not registry.has_all(names, self._bases.origin(base), retry):
             images = self.get(base, layers, retry).images
             may_differ = {layer.name for layer in layers if layer.serves}
             pushed = {
@@ -125,7 +125,7 @@ class Stacks:
 
     def _here(self, base: ChosenBase, layers: Sequence[Layer]) -> Stack | None:
         """As much of it as is current, without asking any registry."""
-        if self._context.rebuild:
+        if self._context.looks_again:
             return None
         bottom = self._bases.here(base)
         stack = self._on(base, bottom) if bottom else None
@@ -181,7 +181,8 @@ class Stacks:
         }
 
         def current() -> Image | None:
-            image = None if self._context.rebuild else find_image(self._engine, layer.name)
+            is_in_doubt = self._context.rebuild if layer.holds_source else self._context.looks_again
+            image = None if is_in_doubt else find_image(self._engine, layer.name)
             is_on_parent = image is not None and image.labels.get(layout.PARENT) == parent.id
             return image if image and is_on_parent and layer.accepts(image) else None
 

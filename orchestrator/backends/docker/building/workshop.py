@@ -23,6 +23,7 @@ from orchestrator.backends.docker.volumes import create_volume, labelled_volume
 from orchestrator.backends.job import Job
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, Cause
+from orchestrator.packages import conda
 from orchestrator.packages.indexes.settings import Files
 from orchestrator.packages.installed import Installed
 from orchestrator.packages.layers import Packages
@@ -121,12 +122,18 @@ class Workshop:
         create_volume(self._engine, mount)
         return mount
 
+    def installed_in(self, container: Container) -> Installed:
+        """What a script has left."""
+        return Installed.read(_file_in(container, f"{layout.CONTEXT}/inventory.json"))
+
     def commit(self, container: Container, parent: Image, name: str, labels: dict[str, str]) -> None:
-        with container.get(f"{layout.CONTEXT}/inventory.json") as archive:
-            found = Installed.read(archives.only_file(archive) if archive else b"")
+        found = self.installed_in(container)
         path = parent.env.get("PATH", _PATH)
-        is_new_venv = found.prefix == layout.VENV and layout.VENV not in path
-        env = {"PATH": f"{layout.VENV}/bin:{path}", "VIRTUAL_ENV": layout.VENV} if is_new_venv else {}
+        env = {}
+        if found.prefix == layout.VENV and layout.VENV not in path:
+            of_conda = _file_in(container, f"{layout.VENV}/{conda.VARIABLES_FILE}")
+            env = conda.activation(of_conda, layout.VENV) if of_conda else {"VIRTUAL_ENV": layout.VENV}
+            env["PATH"] = f"{layout.VENV}/bin:{path}"
         labels = labels | {layout.INVENTORY: encoded(found)}
         if labels.get(layout.KIND) == "install" != parent.labels.get(layout.KIND):
             labels[layout.BEFORE_INSTALL] = parent.labels.get(layout.INVENTORY, "")
@@ -191,6 +198,11 @@ class Workshop:
             return archives.ROOT
         user, group = self._ask(image, "id -u; id -g").split()
         return int(user), int(group)
+
+
+def _file_in(container: Container, path: str) -> bytes:
+    with container.get(path) as archive:
+        return archives.only_file(archive) if archive else b""
 
 
 def _idle(image: Image, script: str) -> dict[str, Any]:

@@ -51,7 +51,7 @@ class Registry:
 
     @property
     def usable(self) -> bool:
-        return bool(self.address) and not self._given_up and not self._context.rebuild
+        return bool(self.address) and not self._given_up and not self._context.looks_again
 
     @contextmanager
     def optional(self) -> Iterator[None]:
@@ -137,8 +137,8 @@ class Registry:
             return False
         is_stand_in = held == self._digest(name, layout.STAND_IN)
         if origin == layout.STAND_IN:
-            return not (is_stand_in and self._context.rebuild)
-        return not is_stand_in and not self._context.rebuild and held == self._digest(name, origin)
+            return not (is_stand_in and self._context.looks_again)
+        return not is_stand_in and not self._context.looks_again and held == self._digest(name, origin)
 
     def _digest(self, name: str, origin: str = "") -> str | None:
         return self._transfers.digest(self.reference(name, origin))
