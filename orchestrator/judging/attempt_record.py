@@ -84,6 +84,11 @@ class JudgedTest(Struct, omit_defaults=True):
     #: Whether it stands for a file or a fixture that failed.
     is_group: bool = False
 
+    @property
+    def has_run(self) -> bool:
+        never_started = (self.result.reason or "").startswith("[NOTRUN]")  # pytest's mark for xfail(run=False).
+        return self.result.status != "skipped" and not self.is_group and not never_started
+
 
 class Setting(Struct, kw_only=True):
     """What a cell ran in and on."""
@@ -133,7 +138,7 @@ class AttemptRecord(Struct, kw_only=True):
 
     @property
     def tests_ran(self) -> int:
-        ran = [test for test in self.tests if test.result.status != "skipped" and not test.is_group]
+        ran = [test for test in self.tests if test.has_run]
         in_reports = sum(test.key.startswith(JUNIT_KEY) for test in ran)
         # A runner that writes a report prints its summary too.
         return len(ran) + max(0, self.counts.ran - in_reports)

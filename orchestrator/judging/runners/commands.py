@@ -16,31 +16,45 @@ _WRAPPERS = re.compile(
 _ONLY_ASKS = re.compile(
     r"-h|-N|--help.*|--version|--markers|--fixtures.*|--co|--collect-only|--cache-show.*|--show-only.*|--print-labels"
 )
-_LEADING = re.compile(r"\w+=.*|if|do|[!{]", re.DOTALL)
-#: After one of these, what runs depends on more than can be read here.
-_BRANCHES = ("then", "case", "while", "until", "function", "return")
+_LEADING = re.compile(r"\w+=.*|if|then|else|elif|do|[!{]", re.DOTALL)
+_OPENERS = ("if", "case", "while", "until", "for", "{", "function")
+_CLOSERS = ("fi", "esac", "done", "}")
 _CONDITIONS = ("[", "[[", "test", "command", "which", "type", "hash", "grep")
 _SEPARATOR = re.compile(r"[;&|()\n]+")
+#: A comment, or a line that goes on.
+_BLANK = re.compile(r"(?m)(?:^|\s)#.*|\\\n")
+_SUBSTITUTION = re.compile(r"\$\((?![^()]*(?:py\.?test|unittest|ctest))[^()]*\)")
 
 
 def runners_started(command: str) -> list[str]:
     """One for each start. It errs towards none."""
     runners = []
-    for separator, words in _simple_commands(command):
-        words = list(dropwhile(_LEADING.fullmatch, words)) if "||" not in separator or words[0] != "{" else ["then"]
-        if not words:
-            continue
-        leaves_early = words[0] == "exit" and words[1:] in ([], ["0"])
-        is_in_doubt = "()" in separator or ("||" in separator and "(" in separator) or "<<" in words
-        if words[0] in _BRANCHES + _CONDITIONS or leaves_early or is_in_doubt:
-            break
-        if "||" in separator:
-            continue
+    for words in _sure_to_run(command):
         if basename(words[0]) in ("sh", "bash") and len(words) > 2 and words[1].endswith("c"):
             runners += runners_started(words[2])
         elif runner := _runner_of(words):
             runners.append(runner)
     return runners
+
+
+def _sure_to_run(command: str) -> Iterator[list[str]]:
+    #: For each block that is open, whether its body may be passed over.
+    blocks: list[bool] = []
+    follows_a_condition = False
+    for separator, written in _simple_commands(command):
+        follows_a_condition = "||" in separator or "()" in separator or (follows_a_condition and "&&" in separator)
+        words = list(dropwhile(_LEADING.fullmatch, written))
+        leaves_early = words[:1] in (["exit"], ["return"]) and words[1:] in ([], ["0"])
+        if leaves_early or "<<" in words or (follows_a_condition and separator.rstrip().endswith("(")):
+            return
+        if words and not (follows_a_condition or any(blocks)):
+            yield words
+        follows_a_condition |= bool(words) and words[0] in _CONDITIONS
+        for word in written[: len(written) - len(words) + 1]:
+            if word in _OPENERS:
+                blocks.append(follows_a_condition or word not in ("for", "{"))
+            elif word in _CLOSERS:
+                del blocks[-1:]
 
 
 def is_only_a_runner(command: str) -> bool:
@@ -56,7 +70,7 @@ def accepts_no_tests(command: str) -> bool:
 
 def _simple_commands(command: str) -> Iterator[tuple[str, list[str]]]:
     """Each with the separator before it."""
-    text = re.sub(r"(?m)(?:^|\s)#.*|\\\n", " ", command)
+    text = _SUBSTITUTION.sub("$_", _BLANK.sub(" ", command))
     lexer = shlex.shlex(text, posix=True, punctuation_chars=";&|()<>\n")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     try:

@@ -7,7 +7,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_RANK = re.compile(r"\[rank (\d+)\] ")
+_TIME = re.compile(r"(?m)^\[?(?:[\d-]{10}[T ]|[A-Z][a-z]{2} [ \d]\d )?\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]?(?: |$)")
+#: As hwmatrix and torchrun write it.
+_RANK = re.compile(r"\[(?:rank |default)(\d+)\][ :]")
 
 _COUNT = r"\d{1,9} [a-z ]{1,20}"
 _PYTEST = re.compile(
@@ -31,7 +33,7 @@ _CTEST = re.compile(
 _CTEST_TEST = re.compile(r"(?m)^ *\d+/\d+ +Test +#(?P<number>\d+): .*")
 _NOT_FOUND = re.compile(
     r"\b(pytest|py\.test|ctest)\W?: (?:(?:command )?not found|No such file|Permission denied|cannot execute"
-    r"|\S+ bad interpreter)|(?:: No module named |Failed to spawn: `|Command not found: )(pytest)\b"
+    r"|\S+ bad interpreter)|(?:: No module named '?|Failed to spawn: `|Command not found: )(pytest)\b'?"
 )
 
 
@@ -62,7 +64,7 @@ class Printed(NamedTuple):
 def read_output(output: str) -> list[Printed]:
     """Whatever CTest or pytest quotes from its tests is theirs to judge, since tests may run a runner themselves."""
     printed = []
-    for text in _by_rank(_COLOUR.sub("", output).replace("\r\n", "\n")):
+    for text in _by_rank(_TIME.sub("", _COLOUR.sub("", output).replace("\r\n", "\n"))):
         of_ctest, text = _ctest_runs(text)
         of_pytest, text = _pytest_runs(text)
         printed.append(Printed([*of_ctest, *of_pytest, *_unittest_runs(text), *_gtest_runs(text)], text))
@@ -71,14 +73,12 @@ def read_output(output: str) -> list[Printed]:
 
 def runners_not_found(output: str) -> dict[str, str]:
     """By runner, the words with which a shell or Python said that it could not start it."""
-    if "pytest" not in output and "py.test" not in output and "ctest" not in output:
-        return {}
-    found = _NOT_FOUND.finditer(output)
+    found = _NOT_FOUND.finditer("\n".join(line for line in output.split("\n") if "test" in line and ": " in line))
     return {"CTest" if match[1] == "ctest" else "pytest": match[0].strip(": ") for match in found}
 
 
 def _by_rank(output: str) -> list[str]:
-    if "[rank " not in output:
+    if not _RANK.search(output):
         return [output]
     lines = defaultdict(list)
     for line in output.split("\n"):
@@ -113,7 +113,8 @@ def _pytest_summary(found: re.Match[str], report: str) -> Summary | None:
     ran = failed + sum(counts.get(word, 0) for word in ("passed", "xfailed", "xpassed"))
     is_empty = found["counts"] == "no tests ran" or "skipped" in counts or "deselected" in counts
     # Other programs count errors too.
-    if not (ran or is_empty) or (failed and report == found[0] and not found["rule"]):
+    is_bare = report == found[0] and not found["rule"]
+    if not (ran or is_empty) or (is_bare and counts.keys() & {"error", "errors"} and len(counts) == 1):
         return None
     return Summary("pytest", found["counts"], ran, counts.get("skipped", 0), failed, reports=(report,))
 

@@ -60,6 +60,7 @@ def test_arguments_may_leave_one_of_several_runs_with_no_test(project):
 
 def test_a_pytest_that_never_reported(project):
     write_tests(project)
+    project.write("test_never.py", "import pytest\n@pytest.mark.xfail(run=False)\ndef test_a(): pass")
     project.write("test.sh", "python -S -m pytest || true")
     expected = {
         "in-a-script": ("sh test.sh", "failed", "pytest could not be started"),
@@ -67,6 +68,7 @@ def test_a_pytest_that_never_reported(project):
         "one-of-two": ("pytest good; .venv/bin/pytest || true", "failed", "pytest could not be started"),
         "installed-when-missing": (".venv/bin/pytest --version || true; pytest good", "passed"),
         "without-the-plugin": ({"run": "HWMATRIX_RECORDS= pytest -q good", "min_tests": 1}, "passed"),
+        "never-run": ({"run": "pytest test_never.py", "min_tests": 1}, "failed", "but 0 ran"),
         "not-started": ("if false; then pytest; fi", "passed"),
     }
     check(project, expected)
