@@ -14,6 +14,7 @@ from orchestrator.results.record import Results
 from orchestrator.run.session import RunSession
 from orchestrator.run.sites import Admitted
 from orchestrator.source.gaps import gaps_in
+from orchestrator.source.snapshot import source_top
 from orchestrator.util.digests import digest
 
 MOST_MOUNTED_FILES = 10_000
@@ -37,7 +38,7 @@ def gaps_in_sources(session: RunSession, admitted: Admitted) -> Iterator[str]:
     visible = mounted if admitted.backend.builder.has_images else {"/"}
     for source in dict.fromkeys(cell.settings.source for cell in admitted.cells):
         with suppress(NotBuilt, OSError):
-            yield from gaps_in(session.sources(root).of(source), root, source, visible=visible)
+            yield from gaps_in(session.sources(root).of(source), source_top(root, source), source, visible=visible)
 
 
 def state_of_mount(path: str) -> str | None:

@@ -40,7 +40,7 @@ def gaps_in(snapshot: Snapshot, root: Path, source: Source, *, visible: Collecti
         if names:
             yield f"{sentence}, or put them in `source.exclude` if no test needs them: {abbreviated_list(names)}"
     if above := _pytest_files_above(root):
-        yield f"pytest would read {abbreviated_list(above)} in the checkout, but that lies above the cells' source"
+        yield f"pytest would read {abbreviated_list(above)}, which cells get only with a higher `source.root`"
 
 
 def _dangles_in_cells(root: Path, entry: Entry, visible: Collection[str]) -> bool:

@@ -4,9 +4,11 @@ import fcntl
 import json
 import os
 import pwd
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
+from support import needs
 from support.matrices import load
 from support.runs import write_inventory, write_matrix
 
@@ -196,3 +198,12 @@ def test_a_user_with_no_home_gets_a_private_one(monkeypatch, tmp_path):
     home.symlink_to(tmp_path)
     with pytest.raises(PermissionError, match="set HWMATRIX_HOME"):
         machine_settings.MachineSettings({}).home  # noqa: B018
+
+
+def test_a_run_names_what_lies_above_its_source_until_the_source_starts_there(project, run):
+    subprocess.run([needs.program("git"), "init", "--quiet"], check=True)
+    project.write("conftest.py", "")
+    for root, count in ((".", 1), ("..", 0)):
+        project.write("pkg/matrix.yaml", f"backend: host\nsuites: {{unit: {{run: 'true', source: {{root: {root}}}}}}}")
+        assert run("-f", "pkg") == 0
+        assert ["would read ../conftest.py" in notice for notice in project.results()["notices"]] == [True] * count

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+from orchestrator.util.text import without_colours
+
 _TIME = re.compile(r"(?m)^\[?(?:[\d-]{10}[T ]|[A-Z][a-z]{2} [ \d]\d )?\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]?(?: |$)")
 #: As hwmatrix and torchrun write it.
 _RANK = re.compile(r"\[(?:rank |default)(\d+)\][ :]")
@@ -64,7 +65,7 @@ class Printed(NamedTuple):
 def read_output(output: str) -> list[Printed]:
     """Whatever CTest or pytest quotes from its tests is theirs to judge, since tests may run a runner themselves."""
     printed = []
-    for text in _by_rank(_TIME.sub("", _COLOUR.sub("", output).replace("\r\n", "\n"))):
+    for text in _by_rank(_TIME.sub("", without_colours(output).replace("\r\n", "\n"))):
         of_ctest, text = _ctest_runs(text)
         of_pytest, text = _pytest_runs(text)
         printed.append(Printed([*of_ctest, *of_pytest, *_unittest_runs(text), *_gtest_runs(text)], text))
