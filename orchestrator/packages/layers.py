@@ -218,7 +218,7 @@ class Packages:
         needed = [each for each in wanted.to_ask.build_requirements() if normalised(each.name) not in frameworks]
         return BuildQuery(
             source=self._context.sources.of(spec.source),
-            folder=os.path.relpath(wanted.to_ask.folder, self._context.root),
+            folder=os.path.relpath(wanted.to_ask.folder, self._context.root / spec.source.root),
             extras=wanted.extras_to_ask,
             build_requirements=tuple(map(str, needed)),
             variables=tuple((name, change.value) for name, change in spec.install_env if change.value is not None),

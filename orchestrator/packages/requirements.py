@@ -42,9 +42,6 @@ class SourceFolder(NamedTuple):
 
     @classmethod
     def at(cls, folder: Path, root: Path, *, editable: bool, marker: Marker | None) -> "SourceFolder":
-        if not folder.resolve().is_relative_to(root.resolve()):
-            remedy = "give it to cells with `mounts`, and install it in `install`"
-            raise NotBuilt(f"the folder {folder} is to be installed, but lies outside the project; {remedy}", "config")
         return cls(os.path.relpath(folder.resolve(), root.resolve()), editable, marker=marker)
 
     def __str__(self) -> str:

@@ -52,8 +52,11 @@ def _read(spec: EnvironmentSpec, root: Path) -> Wanted:
     elif chosen:
         _require_a_project(root, chosen)
     listed = Requirements(lines, root)
-    projects = Projects(root, _of_the_row(spec))
+    top = (root / spec.source.root).resolve()
+    projects = Projects(root, top, _of_the_row(spec))
     projects.add(chosen, listed.folders)
+    _require_in_the_copy([root / folder.path for folder in projects.folders], top)
+    _require_in_the_copy([projects.to_ask.folder] if projects.to_ask else [], top)
     if chosen and chosen.lock and lock is None:  # After the project, which has better words for a wrong name.
         lock = _overruled(read_uv_lock(root, chosen, chosen.lock), spec)
     return Wanted(
@@ -72,6 +75,13 @@ def _require_a_project(root: Path, chosen: Dependencies) -> None:
     if not any((folder / name).is_file() for name in ("pyproject.toml", "setup.py")):
         remedy = "name its folder with `dependencies: {project: FOLDER}`, or use `pip: [-r FILE]`"
         raise NotBuilt(f"dependencies: there is no pyproject.toml or setup.py in {folder}; {remedy}", "config")
+
+
+def _require_in_the_copy(folders: list[Path], top: Path) -> None:
+    for folder in map(Path.resolve, folders):
+        if not folder.is_relative_to(top):
+            remedy = "start the copy further up, with `source: {root: ..}`"
+            raise NotBuilt(f"the folder {folder} is to be built, but cells get only {top}; {remedy}", "config")
 
 
 def _not_in(lock: Lock, chosen: Dependencies) -> Dependencies:

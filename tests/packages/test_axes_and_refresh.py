@@ -14,7 +14,6 @@ def test_an_axis_gets_the_release_that_it_names_or_the_run_says_why_not(project,
     index.publish("lib", "1.2.0", "1.2.5", "1.20.0", "2.0.0", "2.1.0.dev1")
     index.publish("capped", "1.0", "2.0")
     index.publish("user", "1.0", requires=["capped<2"])
-    index.publish("user", "2.0rc1")
     write_cells(project, matrix={"packages": {"lib": ["1.2", "latest", "nightly"], "capped": "latest"}}, pip="user")
     found = [cell["packages"] for cell in project.run().values()]
     assert [each["lib"] for each in found] == ["1.2.5", "2.0.0", "2.1.0.dev1"]

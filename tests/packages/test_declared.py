@@ -151,6 +151,11 @@ def test_the_ways_to_name_a_folder(tmp_path, line, folder):
     assert found.lines == found.wanted == []
 
 
-def test_a_folder_outside_the_project_is_refused(tmp_path):
-    with pytest.raises(NotBuilt, match="lies outside the project"):
-        Requirements(["-e .."], tmp_path)
+def test_a_member_of_a_workspace_above_needs_the_copy_to_start_there(project):
+    project.write("pyproject.toml", "[tool.uv]\nworkspace.members = ['*']\nsources.core = {workspace = true}")
+    project.write("core/pyproject.toml", "[project]\nname = 'core'\ndependencies = ['base']")
+    app = project.write("app/pyproject.toml", "[project]\nname = 'app'\ndependencies = ['core']").parent
+    found = wanted(app, dependencies=True, source={"root": ".."})
+    assert (found.requirements.wanted, [folder.path for folder in found.folders]) == (["base"], ["../core"])
+    with pytest.raises(NotBuilt, match="start the copy further up"):
+        wanted(app, pip="-e ../core")

@@ -17,9 +17,10 @@ from orchestrator.plan.cell import Dependencies, normalised
 class Projects:
     """Gathers a project's dependencies, and those of the other folders of source that it leads to."""
 
-    def __init__(self, root: Path, of_the_row: Collection[str]) -> None:
-        """The packages `of_the_row` come from where the row says, whatever source a project gives them."""
+    def __init__(self, root: Path, top: Path, of_the_row: Collection[str]) -> None:
+        """A workspace is looked for up to `top`. The packages `of_the_row` ignore the sources that a project gives."""
         self._root = root
+        self._top = top
         self._of_the_row = of_the_row
         self.lines: list[str] = []
         #: Folders that are installed themselves, once the source is there.
@@ -60,9 +61,8 @@ class Projects:
     def _workspace_above(self, project: Pyproject) -> list[Pyproject]:
         if project.uv.workspace:
             return []
-        above = (
-            Pyproject(folder, self._root) for folder in project.folder.parents if folder.is_relative_to(self._root)
-        )
+        folders = [folder for folder in project.folder.resolve().parents if folder.is_relative_to(self._top)]
+        above = (Pyproject(folder, self._root) for folder in folders)
         return [parent for parent in above if parent.uv.workspace][:1]
 
     def _add_parts(self, project: Pyproject, parts: Iterable[str], marker: Marker | None) -> None:

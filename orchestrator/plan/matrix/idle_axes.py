@@ -35,5 +35,5 @@ def idle_axes(
         elif axis not in choosing_suites:
             message = f"nothing in this file reads the axis '{axis}', as {{{{{axis}}}}} or ${variable_for(axis)}"
             if values and all(map(is_version, values)):
-                message += ", so it installs nothing"
+                message += ", so it installs nothing; under 'packages' it would"
             yield Problem(message, place)
