@@ -1,9 +1,11 @@
 """A cell that is named for a version passes only on that version."""
 
+import uuid
+
 import pytest
 from support.matrices import cells
 from support.runs import by_suite, write_matrix
-from support.wheelhouse import make_wheel
+from support.wheelhouse import make_wheel, private_index
 
 from orchestrator.backends.job import Environment
 from orchestrator.judging.proofs.environment import wrong_when_built
@@ -32,6 +34,24 @@ def test_nothing_may_move_the_framework(project):
     assert [cell["status"] for cell in results.values()] == ["passed", "passed", "not-built", *["failed"] * 3]
     for cell in list(results.values())[2:]:
         assert cell["reason"].startswith("the cell is named for toyfw 1.0, but has toyfw 2.0")
+
+
+def test_latest_is_the_release_that_was_there_before_install(docker_project, tmp_path):
+    name = f"toy{uuid.uuid4().hex[:8]}"
+    for version in ("1.0", "2.0"):
+        make_wheel(tmp_path / "index" / name, name, version)
+    docker_project.write("images/toyfw.yaml", f"package: {name}")
+    suites = {
+        "honest": {"install": "true", "run": "true"},
+        "by-install": {"install": f"python -m pip install '{name}<2'", "run": "true"},
+        "by-a-command": {"install": "true", "run": f"python -m pip uninstall -y {name}"},
+    }
+    image = docker_project.env["HWMATRIX_BASE_IMAGE"]
+    write_matrix(docker_project, suites, backend="docker", matrix={"toyfw": "latest"}, image=image)
+    with private_index(tmp_path / "index", "password") as url:
+        results = docker_project.run(env={"PIP_INDEX_URL": url}, code=1).values()
+    assert [cell["status"] for cell in results] == ["passed", "not-built", "failed"]
+    assert [cell["reason"].count("named for toyfw latest") for cell in results if cell["reason"]] == [1, 1]
 
 
 @pytest.mark.parametrize(
