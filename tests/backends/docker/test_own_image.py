@@ -1,6 +1,7 @@
 """The project's own image: Dockerfiles on BuildKit, without it and on Podman, names, and entrypoints."""
 
 import json
+import subprocess
 import uuid
 
 import pytest
@@ -108,27 +109,68 @@ def test_podman_builds_mounts_and_here_documents_and_its_cache_decides(podman_pr
     assert (first[0], said(project)[0]) == ("one", "two")
 
 
-def test_a_machine_that_cannot_reach_the_parent_takes_the_pushed_image(tiny, tmp_path):
-    def machine(name):
-        project = Project(tmp_path / name / "clone", registry.env() | {"HWMATRIX_HOME": tmp_path / name / "home"})
-        project.write("pins.txt", "absent==1")
-        project.write("Dockerfile", f"FROM {parent}\nRUN {STAMP} >/made\n")
-        write_matrix(
-            project, {"a": "cat /made"}, backend="docker", image={"dockerfile": "Dockerfile"}, pip="-c pins.txt"
-        )
-        return project
+@pytest.fixture
+def registry(tmp_path):
+    with running_registry(tmp_path) as running:
+        yield running
 
-    with running_registry(tmp_path) as registry:
-        with tiny_image(f"{registry.host}/never/pushed:1") as parent:
-            builder = machine("builder")
-            pushes = [builder.hwmatrix("images", "push", "--json").stdout for _ in range(2)]
-            made = said(builder)
-            forget(tmp_path)
-        tester = machine("tester")
-        assert said(tester) == made
-    assert [[image["pushed"] for image in json.loads(push)["images"]] for push in pushes] == [[True] * 2, [False] * 2]
+
+def machine(folder, registry, dockerfile):
+    """A checkout with a home of its own. Its package layer installs nothing, so needs no Python."""
+    project = Project(folder / "clone", registry.env() | {"HWMATRIX_HOME": folder / "home"})
+    project.write("pins.txt", "absent==1")
+    project.write("Dockerfile", dockerfile)
+    write_matrix(project, {"a": "cat /made"}, backend="docker", image={"dockerfile": "Dockerfile"}, pip="-c pins.txt")
+    return project
+
+
+def forget_the_step_with(word):
+    """Takes one step out of BuildKit's cache, which the rest of the machine shares."""
+    buildx = [needs.program("docker-buildx"), "--builder=default"]
+    records = subprocess.check_output([*buildx, "du", "--verbose"], text=True).split("\n\n")
+    (record,) = [record for record in records if word in record]
+    subprocess.run([*buildx, "prune", "--all", "--force", f"--filter=id={record.split()[1]}"], check=True)
+    assert word not in subprocess.check_output([*buildx, "du", "--verbose"], text=True)
+
+
+def test_another_machine_comes_to_the_pushed_layers_unless_its_build_reads_other_files(tiny, registry, tmp_path):
+    word = uuid.uuid4().hex
+    dockerfile = f"FROM {tiny}\nRUN --mount=source=pins.txt,target=/pins : {word}; {STAMP} >/made\n"
+    builder, tester = (machine(tmp_path / name, registry, dockerfile) for name in ("builder", "tester"))
+    pushes = [json.loads(builder.hwmatrix("images", "push", "--json").stdout)["images"] for _ in range(2)]
+    assert [[image["pushed"] for image in push] for push in pushes] == [[True, True], [False, False]]
+    made = said(builder)
+    forget(tmp_path)
+    forget_the_step_with(word)
+    assert said(tester) == made
+    assert "layer with" not in tester.last.stderr
+    tester.write("pins.txt", "absent==2")
+    assert said(tester) != made
+
+
+def test_a_machine_that_cannot_reach_the_parent_takes_the_pushed_image(tiny, registry, tmp_path):
+    with tiny_image(f"{registry.host}/never/pushed:1") as parent:
+        dockerfile = f"FROM {parent}\nRUN {STAMP} >/made\n"
+        builder, tester = (machine(tmp_path / name, registry, dockerfile) for name in ("builder", "tester"))
+        builder.hwmatrix("images", "push")
+        made = said(builder)
+        forget(tmp_path)
+    assert said(tester) == made
     assert "cannot be built here" in tester.last.stderr
     assert "layer with" not in tester.last.stderr
+
+
+def test_a_parent_is_kept_so_that_the_next_run_needs_no_registry(project, tiny, registry):
+    project.env |= registry.env() | {"HWMATRIX_REGISTRY": None}
+    with tiny_image(f"{registry.host}/bases/tiny:1") as parent:
+        registry.publish(parent)
+        write(project, f"FROM {parent}\nRUN {STAMP} >/made\n", "cat /made")
+        first = said(project)
+        registry.requests.clear()
+        assert (said(project), registry.requests) == (first, [])
+        rebuilt = said(project, "--rebuild")
+        assert said(project) == rebuilt != first
+        forget(project.root.parent)
 
 
 def test_a_name_expands_variables(project):

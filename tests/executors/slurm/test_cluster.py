@@ -299,6 +299,27 @@ def test_a_node_gets_the_image_it_lacks_and_scancel_leaves_no_container(docker_p
     assert not list(project.out.rglob("*.tar"))
 
 
+@pytest.mark.parametrize("way", ["archive", "registry"])
+def test_a_node_takes_the_dockerfiles_image_as_it_was_submitted(docker_project, cluster, tmp_path, way):
+    project = docker_project
+    needs.program("docker-buildx")
+    with ExitStack() as stack:
+        parent = stack.enter_context(tiny_image(f"slurm-test:{uuid.uuid4().hex}"))
+        stack.callback(forget, tmp_path)
+        if way == "registry":
+            project.env |= stack.enter_context(running_registry(tmp_path)).env()
+        project.write("Dockerfile", f"FROM {parent}\nRUN --mount=source=wheels/a,target=/a cat /a >/made\n")
+        project.write("wheels/a", "submitted")
+        image, source = {"dockerfile": "Dockerfile"}, {"exclude": "wheels"}
+        write_matrix(project, {"unit": "cat /made"}, backend="docker", image=image, source=source)
+        with queue_closed(cluster):
+            project.run(*ON_SLURM, "--detach")
+            project.write("wheels/a", "edited")
+            forget(tmp_path)
+        [cell] = attach(project, project.out).values()
+    assert project.log(cell).strip() == "submitted"
+
+
 def test_a_node_gets_the_data_that_was_prepared_before_any_job(docker_project, cluster):
     project = docker_project
     prepare = 'echo "made-$(date +%s%N)" | tee "$HWMATRIX_DATA/made"'
