@@ -1,6 +1,7 @@
 """The project's own image: Dockerfiles on BuildKit, without it and on Podman, names, and entrypoints."""
 
 import json
+import re
 import subprocess
 import uuid
 
@@ -67,6 +68,17 @@ def test_copying_everything_leaves_out_what_a_run_changes(project, tiny):
     first = said(project)
     assert first[1:] == ["Dockerfile", "kept", "matrix.yaml", ".dockerignore"]
     assert said(project) == first
+
+
+@pytest.mark.parametrize(
+    ("step", "target", "reason"),
+    [("RUN exit 7", "test", "exit 7"), ("COPY absent /", "test", "absent"), ("", "tset", "target stage .?tset")],
+)
+def test_a_mistake_in_a_dockerfile_is_named_and_not_blamed_on_the_engine(project, tiny, step, target, reason):
+    write(project, f"FROM {tiny} AS test\n{step}\n", "true", target=target)
+    (cell,) = project.run(code=1).values()
+    assert (cell["status"], cell["cause"]) == ("not-built", "config")
+    assert re.search(reason, cell["reason"])
 
 
 def test_without_buildx_a_plain_dockerfile_still_builds_and_any_other_is_refused(project, tiny):

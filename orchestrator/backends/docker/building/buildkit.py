@@ -19,6 +19,11 @@ from orchestrator.errors import BackendError
 from orchestrator.machine_settings import machine_settings
 
 _PARENT = re.compile(rb"^#\d+ \[.*internal\] load metadata for (\S+)")
+#: The step and time before what a command printed, and the wrappings of an error. They would hide a failure's cause.
+_NOISE = re.compile(
+    rb"^#\d+ \d+\.\d+ |failed to (build|solve|solve with frontend \S+|build LLB|create LLB definition): "
+    rb"|rpc error: code = Unknown desc = "
+)
 _CHOOSE_AN_ENGINE = ("DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH")
 _log = logging.getLogger(__name__)
 
@@ -55,11 +60,14 @@ def find_buildx() -> list[str] | None:
 
 def build(buildx: Sequence[str], request: BuildRequest, log: Log, stop: threading.Event) -> set[str]:
     """Leaves the image in the engine, and gives the names of those that it started from."""
-    parents = set()
+    parents, errors = set(), ["docker buildx failed"]
 
     def read(process: "subprocess.Popen[bytes]") -> int:
-        for line in process.stdout or ():
+        for printed in process.stdout or ():
+            line = _NOISE.sub(b"", printed)
             log(line)
+            if printed.startswith(b"ERROR: "):
+                errors.append(line.decode(errors="replace").removeprefix("ERROR: ").strip())
             if parent := _PARENT.match(line):
                 parents.add(parent[1].decode())
         return process.wait()
@@ -82,7 +90,7 @@ def build(buildx: Sequence[str], request: BuildRequest, log: Log, stop: threadin
         finally:
             process.kill()  # BuildKit gives up a build whose client has gone.
     if exit_code:
-        raise BackendError(f"docker buildx failed with exit code {exit_code}", exit_code=exit_code)
+        raise BackendError(f"cannot build {request.dockerfile.path.name}: {errors[-1]}")
     return parents
 
 
