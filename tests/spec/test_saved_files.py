@@ -6,7 +6,7 @@ import os
 import pytest
 from support.matrices import ids, load, mistakes
 
-from orchestrator.backends.docker.building.dockerfiles import Dockerfile
+from orchestrator.backends.docker.building.dockerfile.reading import Dockerfile
 from orchestrator.errors import InputError, NotBuilt
 from orchestrator.hardware.catalog import load_catalog
 from orchestrator.hardware.discovery.inventory import read_inventory

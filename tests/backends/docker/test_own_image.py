@@ -11,7 +11,7 @@ from support.project import Project
 from support.registry import forget, running_registry, tiny_image
 from support.runs import write_matrix
 
-from orchestrator.backends.docker.building.dockerfiles import Dockerfile
+from orchestrator.backends.docker.building.dockerfile.reading import Dockerfile
 
 #: Differs whenever the step is really done.
 STAMP = "cat /proc/sys/kernel/random/uuid"
@@ -56,6 +56,13 @@ def test_the_image_follows_what_the_build_reads_and_nothing_else(project, tiny):
 
     project.write("deps/req.txt", "two\n")
     assert said(project, "--cached")[0] == "two"
+
+
+def test_repro_takes_the_recorded_image_whatever_has_become_of_the_dockerfile(project, tiny):
+    write(project, f"FROM {tiny}\nRUN echo then >/made\n", "cat /made")
+    assert said(project) == ["then"]
+    project.write("Dockerfile", f"FROM {tiny}\nRUN exit 1\n")
+    assert "using the recorded image" in project.hwmatrix("repro", "cpu-a", "--from", project.out).stderr
 
 
 def test_copying_everything_leaves_out_what_a_run_changes(project, tiny):

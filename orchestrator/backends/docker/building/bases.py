@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.backends.docker import layout
-from orchestrator.backends.docker.building import api_builds
-from orchestrator.backends.docker.building.buildkit import BuildRequest
-from orchestrator.backends.docker.building.cached_builds import CachedBuilds, proxies_for_builds
-from orchestrator.backends.docker.building.dockerfiles import Dockerfile
+from orchestrator.backends.docker.building.dockerfile import api_builds
+from orchestrator.backends.docker.building.dockerfile.cached_builds import CachedBuilds, proxies_for_builds
+from orchestrator.backends.docker.building.dockerfile.reading import Dockerfile
+from orchestrator.backends.docker.building.dockerfile.request import BuildRequest
 from orchestrator.backends.docker.engine.connection import Engine, unless_stopped
 from orchestrator.backends.docker.images import Image, find_image, made_image
 from orchestrator.backends.docker.registry.transfers import Transfers

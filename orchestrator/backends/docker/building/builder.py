@@ -67,8 +67,8 @@ class DockerBuilder(Builder):
     def build(self, spec: EnvironmentSpec) -> Environment:
         retry, whole = spec.retry, self._packages.completed(spec)
         try:
-            chosen = self._bases.resolve(spec)
-            recorded = self._recorded(spec, chosen)
+            recorded = self._recorded(spec)
+            chosen = self._bases.choose(spec) if recorded else self._bases.resolve(spec)
             layers = self._plan(spec, chosen, dry=False, on=recorded.top.name if recorded else None)
             stack = self._stacks.get(chosen, layers, retry, on=recorded)
             image = stack.top
@@ -138,10 +138,10 @@ class DockerBuilder(Builder):
             return self._stacks.can_spare_base(chosen, self._plan(spec, chosen, dry=False), spec.retry)
         return False
 
-    def _recorded(self, spec: EnvironmentSpec, base: ChosenBase) -> Stack | None:
+    def _recorded(self, spec: EnvironmentSpec) -> Stack | None:
         if spec.pins.image is None or self._context.rebuild:
             return None
-        found = find_recorded(self._engine, spec.pins.image) or self._recorded_by_name(spec, base)
+        found = find_recorded(self._engine, spec.pins.image) or self._recorded_by_name(spec)
         self._context.steps.notice(
             f"using the recorded image's packages, {found.top.name}"
             if found
@@ -149,8 +149,9 @@ class DockerBuilder(Builder):
         )
         return found
 
-    def _recorded_by_name(self, spec: EnvironmentSpec, base: ChosenBase) -> Stack | None:
+    def _recorded_by_name(self, spec: EnvironmentSpec) -> Stack | None:
         """Here or in the registry, by the name that this checkout gives it, never by one from the results file."""
+        base = self._bases.resolve(spec)
         as_then = dataclasses.replace(spec, pins=Pins(latest=spec.pins.recorded))
         layers = [layer for layer in self._plan(as_then, base, dry=False) if not layer.holds_source]
         found = self._stacks.without_building(base, layers, spec.retry) if layers else None

@@ -7,9 +7,9 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from orchestrator.backends.docker import layout
-from orchestrator.backends.docker.building import api_builds, buildkit
-from orchestrator.backends.docker.building.buildkit import BuildRequest
-from orchestrator.backends.docker.building.dockerfiles import Dockerfile
+from orchestrator.backends.docker.building.dockerfile import api_builds, buildkit
+from orchestrator.backends.docker.building.dockerfile.reading import Dockerfile
+from orchestrator.backends.docker.building.dockerfile.request import BuildRequest
 from orchestrator.backends.docker.engine.connection import Engine, unless_stopped
 from orchestrator.backends.docker.images import Image, find_image, made_image
 from orchestrator.backends.docker.registry.layers import Registry

@@ -7,8 +7,8 @@ from docker.credentials.errors import StoreError
 from docker.utils.build import tar
 
 from orchestrator.backends.docker import archives
-from orchestrator.backends.docker.building import dockerfiles
-from orchestrator.backends.docker.building.buildkit import BuildRequest
+from orchestrator.backends.docker.building.dockerfile import reading
+from orchestrator.backends.docker.building.dockerfile.request import BuildRequest
 from orchestrator.backends.docker.engine.connection import Engine, follow, troubles
 from orchestrator.build_context import Log
 from orchestrator.errors import BackendError
@@ -24,7 +24,7 @@ def build_from_whole_context(engine: Engine, request: BuildRequest, log: Log) ->
     text = dockerfile.text.decode("utf-8-sig", errors="replace")
     with tempfile.TemporaryFile() as context:
         with troubles(f"read {dockerfile.context}"):
-            tar(dockerfile.context, list(request.ignored), (dockerfiles.NAME, text), fileobj=context)
+            tar(dockerfile.context, list(request.ignored), (reading.NAME, text), fileobj=context)
         _build(engine, request, context, log)
 
 
@@ -32,7 +32,7 @@ def _build(engine: Engine, request: BuildRequest, context: IO[bytes], log: Log) 
     options = {
         "fileobj": context,
         "custom_context": True,
-        "dockerfile": dockerfiles.NAME,
+        "dockerfile": reading.NAME,
         "target": request.dockerfile.target,
         "buildargs": {**request.proxies, **request.dockerfile.args},
         "tag": request.tag,

@@ -4,14 +4,15 @@ import logging
 import os
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.backends.docker.building.dockerfiles import Dockerfile
+from orchestrator.backends.docker.building.dockerfile.request import BuildRequest
 from orchestrator.backends.docker.engine.connection import unless_stopped
 from orchestrator.backends.docker.engine.endpoint import find_endpoint
 from orchestrator.build_context import Log
@@ -26,22 +27,6 @@ _NOISE = re.compile(
 )
 _CHOOSE_AN_ENGINE = ("DOCKER_CONTEXT", "DOCKER_TLS", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH")
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, kw_only=True)
-class BuildRequest:
-    """One build of a Dockerfile, for whichever builder."""
-
-    dockerfile: Dockerfile
-    tag: str
-    labels: Mapping[str, str]
-    #: Build arguments that builders keep out of the image's history and out of their cache's keys.
-    proxies: Mapping[str, str]
-    from_scratch: bool
-    #: Patterns of what the build must not see in its context.
-    ignored: Sequence[str] = ()
-    #: An image in a registry whose layers may serve.
-    cache_from: str | None = None
 
 
 def find_buildx() -> list[str] | None:
@@ -79,19 +64,31 @@ def build(buildx: Sequence[str], request: BuildRequest, log: Log, stop: threadin
         Path(f"{copy}.dockerignore").write_bytes(os.fsencode("\n".join(request.ignored)))
         argv = [*buildx, "build", "--file", str(copy), *_options(request), str(request.dockerfile.context.absolute())]
         _log.debug("%s builds %s", " ".join(buildx), request.dockerfile.path)
-        try:
-            process = subprocess.Popen(
-                argv, env=_env(request), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-            )
-        except OSError as error:
-            raise BackendError(f"cannot start {buildx[0]}: {error}", cause="host") from error
+        process = _start(argv, _env(request))
         try:
             exit_code = unless_stopped(stop, lambda: read(process))
         finally:
-            process.kill()  # BuildKit gives up a build whose client has gone.
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)  # BuildKit gives up a build whose client has gone.
     if exit_code:
         raise BackendError(f"cannot build {request.dockerfile.path.name}: {errors[-1]}")
     return parents
+
+
+def _start(argv: Sequence[str], env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    """In a group of its own, since `docker` starts buildx, and that may start ssh."""
+    try:
+        return subprocess.Popen(
+            argv,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise BackendError(f"cannot start {argv[0]}: {error}", cause="host") from error
 
 
 def _options(request: BuildRequest) -> list[str]:

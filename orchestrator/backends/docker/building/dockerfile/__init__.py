@@ -1,0 +1,1 @@
+"""Dockerfiles: how they are read, and the builders that make their images."""
