@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from orchestrator.errors import NotBuilt, Problem
+from orchestrator.packages.declared.wanted import read_wanted
 from orchestrator.packages.requirements import Requirements
-from orchestrator.packages.wanted import read_wanted
 from orchestrator.plan.cell import Settings
 from orchestrator.plan.environment import environment_spec
 from orchestrator.plan.planner import Planner

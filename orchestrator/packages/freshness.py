@@ -5,8 +5,8 @@ import time
 from collections.abc import Mapping
 
 from orchestrator.build_context import Steps
+from orchestrator.packages.declared.wanted import Wanted
 from orchestrator.packages.installed import Installed
-from orchestrator.packages.wanted import Wanted
 from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.util.digests import digest
 from orchestrator.util.disk_cache import recall, remember

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.packages.conda import CondaEnvironment
 from orchestrator.packages.declared.build_query import BuildQuery
+from orchestrator.packages.declared.conda import CondaEnvironment
 from orchestrator.packages.declared.lock import Lock
 from orchestrator.packages.indexes.settings import nested_folder
 from orchestrator.packages.requirements import Requirements
 from orchestrator.plan.cell import FrameworkBuild, PackageAxis, Pins
 
 NO_PINS = Pins()
+#: In every digest. Raise it when the same inputs would now give another layer.
+FORMAT = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,8 @@ class PackageLayer:
     query: BuildQuery | None = None
     #: Whether to take the best release from any index, as pip does.
     mixes_indexes: bool = False
+    #: A pyproject.toml with the requirements that may come from one index only.
+    tied_to_indexes: str = ""
 
     @property
     def installs_packages(self) -> bool:

@@ -2,9 +2,7 @@
 
 import dataclasses
 import json
-import os
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timezone
 from functools import cached_property
 from pathlib import Path
 
@@ -12,26 +10,25 @@ from msgspec.structs import replace
 
 from orchestrator.build_context import BuildContext
 from orchestrator.errors import NotBuilt
-from orchestrator.packages.conda import CondaEnvironment
-from orchestrator.packages.declared.build_query import BuildQuery
+from orchestrator.packages.declared.conda import CondaEnvironment
+from orchestrator.packages.declared.source_folders import with_source_folders
+from orchestrator.packages.declared.wanted import Wanted, read_wanted
 from orchestrator.packages.indexes.companions import Companions, from_their_vendors
 from orchestrator.packages.indexes.latest import Latest
 from orchestrator.packages.indexes.settings import Files, IndexSettings, credentials_in, placed
 from orchestrator.packages.indexes.vendors import VendorIndexes
 from orchestrator.packages.installed import Installed
-from orchestrator.packages.layer import NO_PINS, PackageLayer
+from orchestrator.packages.layer import FORMAT, NO_PINS, PackageLayer
 from orchestrator.packages.requirements import Requirements
-from orchestrator.packages.script import REQUIREMENTS_FILE, layer_script
+from orchestrator.packages.script import REQUIREMENTS_FILE, TIED_FILE, layer_script
 from orchestrator.packages.shortfalls import shortfalls
-from orchestrator.packages.source_folders import with_source_folders
-from orchestrator.packages.wanted import Wanted, read_wanted
-from orchestrator.plan.cell import FrameworkBuild, Pins, normalised
+from orchestrator.packages.wanted_layer import wanted_layer
+from orchestrator.plan.cell import FrameworkBuild, Pins
 from orchestrator.plan.environment import EnvironmentSpec
+from orchestrator.plan.verdicts import utc_today
 from orchestrator.util.digests import digest
 from orchestrator.util.memo import Memo
 
-#: Raise it when the same inputs would now give another layer.
-_FORMAT = 1
 _PINNER = Path(__file__).with_name("pinner.py")
 
 
@@ -62,7 +59,8 @@ class Packages:
     def wanted(self, spec: EnvironmentSpec) -> Wanted:
         """The project's files are read once in a run. Raises `NotBuilt`."""
         self._conceal(credentials_in(spec.pip))
-        key = (spec.builds, spec.python, spec.conda, spec.conda_cuda, spec.packages, spec.pip, spec.dependencies)
+        of_the_row = (spec.builds, spec.python, spec.packages, spec.conda_cuda)
+        key = (of_the_row, spec.conda, spec.pip, spec.dependencies, spec.source.root)
         return self._wanted.get(key, lambda: read_wanted(spec, self._context.root))
 
     def completed(self, spec: EnvironmentSpec) -> EnvironmentSpec:
@@ -76,8 +74,8 @@ class Packages:
 
         `latest` is looked up for `python`, and pinned only if that is sure to be the environment's.
         """
-        layers = []
-        if conda := self.wanted(spec).conda:
+        layers, wanted = [], self.wanted(spec)
+        if conda := wanted.conda:
             layers.append(self._conda(conda))
             python, python_is_sure = conda.python or python, bool(conda.python)
         builds, moving = [], []
@@ -85,7 +83,7 @@ class Packages:
             if build.distribution in dict(spec.pins.recorded):
                 pass  # Its release is settled.
             elif build.version == "nightly":
-                moving.append(_today())
+                moving.append(utc_today().isoformat())
             elif build.version == "latest" and (release := self._latest.release(spec, build, python, dry=dry)):
                 moving.append(release)
                 if python_is_sure:
@@ -93,8 +91,9 @@ class Packages:
             builds.append(build)
         if builds or tools or spec.python:
             layers.append(self._frameworks(spec, tuple(builds), tools, moving))
-        if spec.apt or spec.pip or spec.dependencies or self.wanted(spec).requirements.wanted:
-            layers.append(self._extras(spec, self._newest(spec, python, dry=dry)))
+        if spec.apt or spec.pip or spec.dependencies or wanted.requirements.wanted:
+            newest = self._newest(spec, python, dry=dry)
+            layers.append(wanted_layer(spec, wanted, newest, self.settings.digest, self._context))
         if spec.pins.recorded:
             preferred = Pins(recorded=spec.pins.recorded)
             layers = [
@@ -134,7 +133,7 @@ class Packages:
         def read() -> tuple[Requirements, str]:
             try:
                 requirements = Requirements(lines, self._context.root)
-                return requirements, digest(_FORMAT, requirements.digest(), self.settings.digest)
+                return requirements, digest(FORMAT, requirements.digest(), self.settings.digest)
             except OSError as error:
                 raise NotBuilt(f"pip: {error}", "config") from error
 
@@ -165,7 +164,7 @@ class Packages:
         return PackageLayer(
             kind="conda",
             label="conda's packages",
-            digest=digest(_FORMAT, conda),
+            digest=digest(FORMAT, conda),
             requirements=self._read(())[0],
             apt=(),
             conda=conda,
@@ -182,48 +181,6 @@ class Packages:
                 newest[axis.distribution] = self._latest.release(spec, build, python, dry=dry)
         return newest
 
-    def _extras(self, spec: EnvironmentSpec, newest: dict[str, str]) -> PackageLayer:
-        wanted = self.wanted(spec)
-        query = self._query(spec, wanted)
-        try:
-            read = digest(_FORMAT, wanted.requirements.digest(), self.settings.digest)
-        except OSError as error:
-            raise NotBuilt(f"pip: {error}", "config") from error
-        day = any(axis.version == "nightly" for axis in spec.packages) and _today()
-        declared = [wanted.lock and wanted.lock.entries, query and query.digest(), wanted.mixes_indexes, newest, day]
-        shown = [f"{axis.axis} {axis.version}" for axis in spec.packages]
-        shown += [*spec.apt, *(line for line in spec.pip if "://" not in line)]
-        if spec.dependencies:
-            shown.insert(0, "the project's dependencies" + ("," if shown else ""))
-        held = [build.distribution for build in spec.builds]
-        companions = [name for build in spec.builds for name in build.companions]
-        return PackageLayer(
-            kind="packages",
-            label=" ".join(shown[:3]) + (" …" if len(shown) > 3 else "") or "packages",
-            digest=digest(read, sorted(spec.apt), held, *companions, *filter(None, declared)),
-            requirements=wanted.requirements,
-            apt=spec.apt,
-            held=spec.builds,
-            lock=wanted.lock,
-            axes=spec.packages,
-            newest=tuple((name, release) for name, release in newest.items() if release),
-            query=query,
-            mixes_indexes=wanted.mixes_indexes,
-        )
-
-    def _query(self, spec: EnvironmentSpec, wanted: Wanted) -> BuildQuery | None:
-        if wanted.to_ask is None:
-            return None
-        frameworks = {build.distribution for build in spec.builds}
-        needed = [each for each in wanted.to_ask.build_requirements() if normalised(each.name) not in frameworks]
-        return BuildQuery(
-            source=self._context.sources.of(spec.source),
-            folder=os.path.relpath(wanted.to_ask.folder, self._context.root / spec.source.root),
-            extras=wanted.extras_to_ask,
-            build_requirements=tuple(map(str, needed)),
-            variables=tuple((name, change.value) for name, change in spec.install_env if change.value is not None),
-        )
-
     def _conceal(self, secrets: set[str]) -> None:
         for secret in secrets:
             self._context.steps.conceal(secret)
@@ -238,9 +195,11 @@ class Packages:
             files |= layer.conda.files()
         locked = [each.constraint for each in layer.lock.entries] if layer.lock else []
         settings = [file.decode(errors="replace") for file in [files.get("condarc")] if isinstance(file, bytes)]
-        self._conceal(credentials_in([*layer.requirements.texts(), *locked, *settings]))
+        self._conceal(credentials_in([*layer.requirements.texts(), *locked, *settings, layer.tied_to_indexes]))
         listing = "\n".join([*layer.requirements.lines, ""]).encode()
         files |= placed(layer.project_folder, {**layer.requirements.files, REQUIREMENTS_FILE: listing})
+        if layer.tied_to_indexes:
+            files[TIED_FILE] = layer.tied_to_indexes.encode()
         if layer.query:
             files |= layer.query.files()
         if layer.has_pins:
@@ -292,8 +251,3 @@ class Packages:
         for_pip = " ".join(filter(None, [env.get("PIP_FIND_LINKS"), *links]))
         for_uv = ",".join(filter(None, [env.get("UV_FIND_LINKS"), *links]))
         return {"PIP_FIND_LINKS": for_pip, "UV_FIND_LINKS": for_uv}
-
-
-def _today() -> str:
-    """A nightly build may keep its version from day to day."""
-    return datetime.now(timezone.utc).date().isoformat()

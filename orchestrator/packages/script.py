@@ -9,6 +9,7 @@ from orchestrator.packages.layer import PackageLayer
 from orchestrator.plan.cell import normalised
 
 REQUIREMENTS_FILE = "hwmatrix-requirements.txt"
+TIED_FILE = "tied/pyproject.toml"
 _INSTALL = '"$uv" pip install --python "$python" --break-system-packages --no-progress'
 
 
@@ -18,6 +19,8 @@ def layer_script(
     """`installed` is what the layers below hold, and `out_of_reach` the companions whose index did not answer."""
     flags = [*flags, *(f"--upgrade-package={axis.distribution}" for axis in layer.axes if axis.moves)]
     install = f"{_INSTALL} {shlex.join([*layer.requirements.flags, *flags, '-r', REQUIREMENTS_FILE])}"
+    if layer.tied_to_indexes:
+        install += f' -r "$build_context"/{TIED_FILE}'
     if layer.query:
         install += f' -r "$build_context"/{shlex.quote(layer.query.file)} $isolation'
         install += "".join(f" --extra={extra}" for extra in layer.query.extras)

@@ -9,7 +9,7 @@ from support.matrices import cells, load
 from support.wheelhouse import make_wheel
 
 from orchestrator.doctor.named_files import missing_files
-from orchestrator.packages.wanted import read_wanted
+from orchestrator.packages.declared.wanted import read_wanted
 from orchestrator.plan.environment import environment_spec
 
 FILE = """

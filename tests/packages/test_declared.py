@@ -7,8 +7,8 @@ from support.matrices import cells, load, mistakes
 
 from orchestrator.doctor.named_files import missing_files
 from orchestrator.errors import NotBuilt
+from orchestrator.packages.declared.wanted import read_wanted
 from orchestrator.packages.requirements import Requirements
-from orchestrator.packages.wanted import read_wanted
 from orchestrator.plan.cell import Dependencies
 from orchestrator.plan.environment import environment_spec
 
@@ -114,7 +114,7 @@ def test_uvs_sources_hold_except_for_the_rows_framework(project):
     project.write("libs/c/pyproject.toml", "[project]\nname = 'core'\noptional-dependencies = {fast = ['simd', 'top']}")
     found = wanted(project.root, "{pytorch: 2.13.0}", dependencies=True)
     assert found.requirements.wanted == ["torch", "simd", "edge @ git+https://git.example/edge@v1", "private"]
-    assert found.requirements.sources == ["-f https://own.example/simple/private/"]
+    assert 'dependencies = ["private"]' in found.tied_to_indexes
     assert [str(folder) for folder in found.folders] == ["./libs/c"]
 
 

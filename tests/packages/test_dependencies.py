@@ -3,7 +3,7 @@
 import pytest
 from support.declared import installed, only_cell, uv, write_package
 from support.releases import serve_index
-from support.wheelhouse import make_wheel
+from support.wheelhouse import make_wheel, private_index
 
 PYPROJECT = """
     [project]
@@ -74,6 +74,25 @@ def test_bisect_overrules_the_lock(project, locked, index):
     assert installed(project, dependencies={"lock": "uv.lock"}, run=run)["base"] == "1.0"
     done = project.hwmatrix("bisect", "cpu-unit", "--package", "base", "--good", "1.0", "--bad", "3.0")
     assert "3.0" in done.stdout.splitlines()[-1]
+
+
+def test_a_package_that_is_tied_to_an_index_comes_from_no_other(project, index, tmp_path):
+    index.publish("private", "9.0")
+    index.publish("common", "1.0")
+    for name, version in (("private", "1.0"), ("common", "2.0")):
+        make_wheel(tmp_path / "own" / name, name, version)
+    project.env |= {"UV_INDEX_OWN_USERNAME": "me", "UV_INDEX_OWN_PASSWORD": "hunter22"}
+    with private_index(tmp_path / "own", "hunter22") as url:
+        project.write(
+            "pyproject.toml",
+            f"""
+            project = {{name = "mine", dependencies = ["private", "common"]}}
+            [tool.uv]
+            sources.private = {{index = "own"}}
+            index = [{{name = "own", url = "{url.replace("me:hunter22@", "")}", explicit = true}}]
+            """,
+        )
+        assert installed(project, dependencies=True) == {"private": "1.0", "common": "1.0"}
 
 
 def test_dependencies_that_only_the_build_knows(project, index):

@@ -16,8 +16,8 @@ from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import NotBuilt
 from orchestrator.machine_settings import expanded, machine_settings
 from orchestrator.packages.declared.markers import holds
+from orchestrator.packages.declared.wanted import Wanted
 from orchestrator.packages.installed import Installed
-from orchestrator.packages.wanted import Wanted
 from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.source.checkout import marks_of_repository, repository_top
 from orchestrator.source.snapshot import original

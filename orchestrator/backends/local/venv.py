@@ -17,7 +17,8 @@ from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError
 from orchestrator.hardware.devices import process_devices
 from orchestrator.machine_settings import machine_settings
-from orchestrator.packages import conda, freshness
+from orchestrator.packages import freshness
+from orchestrator.packages.declared import conda
 from orchestrator.packages.indexes.settings import context_folder
 from orchestrator.packages.layer import PackageLayer
 from orchestrator.packages.uv import uv_path

@@ -1,5 +1,6 @@
 """Turns what projects declare into lines of a requirements file."""
 
+import json
 import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -33,6 +34,7 @@ class Projects:
         #: The main project and its workspace's root, whose `[tool.uv]` tables count in that order.
         self._configs: list[Pyproject] = []
         self._chosen = Dependencies()
+        self._tied: list[tuple[Requirement, UvIndex]] = []
         self._done: set[tuple[Path, str, str]] = set()
 
     def add(self, chosen: Dependencies | None, folders: Iterable[SourceFolder]) -> None:
@@ -43,6 +45,20 @@ class Projects:
         for project, folder in listed:
             self.folders.append(folder)
             self._add_parts(project, ("", *folder.extras), folder.marker)
+
+    def tied_to_indexes(self) -> str:
+        """A requirements file cannot keep a package to one index, so uv is given a pyproject.toml that does."""
+        if not self._tied:
+            return ""
+        requirements = json.dumps([str(requirement) for requirement, _ in self._tied])
+        lines = ["[project]", 'name = "hwmatrix-tied"', 'version = "0"', f"dependencies = {requirements}"]
+        lines.append("[tool.uv.sources]")
+        sources = {normalised(requirement.name): index.name for requirement, index in self._tied}
+        lines += [f"{name} = {{index = {json.dumps(index)}}}" for name, index in sources.items()]
+        for index in dict.fromkeys(index for _, index in self._tied):
+            lines += ["[[tool.uv.index]]", "explicit = true"]
+            lines += [f"{key} = {json.dumps(getattr(index, key))}" for key in ("name", "url", "format")]
+        return "\n".join(lines)
 
     def _known(self, folder: Path) -> Pyproject:
         project = Pyproject(Path(os.path.normpath(folder)), self._root)
@@ -90,7 +106,7 @@ class Projects:
             self._add_parts(self._by_name[name], ("", *sorted(requirement.extras)), requirement.marker)
             return
         if config and source.index:
-            self.lines += self._page_of(name, source.index)
+            self._tie(requirement, source.index)
         elif config and (place := self._place_of(config, source)):
             requirement.specifier, requirement.url = Requirement(name).specifier, place
         self.lines.append(str(requirement))
@@ -142,15 +158,17 @@ class Projects:
         option = "--index-url" if index.default else "--extra-index-url"
         return f"{'-f' if index.format == 'flat' else option} {self._located(config, index.url)}"
 
-    def _page_of(self, name: str, index_name: str) -> list[str]:
-        """An index that serves only the packages that name it is asked for only those."""
+    def _tie(self, requirement: Requirement, index_name: str) -> None:
         for config, index in self._indexes():
-            if index.name == index_name:
-                place = self._located(config, index.url)
-                return [f"-f {place}" if index.format == "flat" else f"-f {place.rstrip('/')}/{name}/"]
-        raise NotBuilt(
-            f"dependencies: '{name}' is to come from the index '{index_name}', which is not defined", "config"
-        )
+            if index.name != index_name:
+                continue
+            if "://" in index.url:
+                self._tied.append((requirement, index))
+            else:
+                self.lines.append(self._index_line(config, index))
+            return
+        missing = f"'{requirement.name}' is to come from the index '{index_name}', which is not defined"
+        raise NotBuilt(f"dependencies: {missing}", "config")
 
     def _located(self, config: Pyproject, place: str) -> str:
         return place if "://" in place else f"./{os.path.relpath(config.folder / place, self._root)}"

@@ -23,7 +23,7 @@ from orchestrator.backends.docker.volumes import create_volume, labelled_volume
 from orchestrator.backends.job import Job
 from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, Cause
-from orchestrator.packages import conda
+from orchestrator.packages.declared import conda
 from orchestrator.packages.indexes.settings import Files
 from orchestrator.packages.installed import Installed
 from orchestrator.packages.layers import Packages

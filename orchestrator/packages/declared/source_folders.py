@@ -4,7 +4,7 @@ import dataclasses
 import shlex
 
 from orchestrator.packages.declared.markers import holds
-from orchestrator.packages.wanted import Wanted
+from orchestrator.packages.declared.wanted import Wanted
 from orchestrator.plan.environment import BuildCommands, EnvironmentSpec
 
 

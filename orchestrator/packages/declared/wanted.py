@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from orchestrator.errors import NotBuilt
-from orchestrator.packages.conda import CondaEnvironment, read_conda
+from orchestrator.packages.declared.conda import CondaEnvironment, read_conda
 from orchestrator.packages.declared.lock import Lock, read_pylock, read_uv_lock
 from orchestrator.packages.declared.projects import Projects
 from orchestrator.packages.declared.pyproject import Pyproject
@@ -30,6 +30,8 @@ class Wanted:
     extras_to_ask: tuple[str, ...]
     #: Whether `pip` adds an index. pip takes the best release from any, where uv stops at the first that has the name.
     mixes_indexes: bool
+    #: A pyproject.toml with those of `requirements` that may come from one index only. Empty if there are none.
+    tied_to_indexes: str
 
 
 def read_wanted(spec: EnvironmentSpec, root: Path) -> Wanted:
@@ -64,6 +66,7 @@ def _read(spec: EnvironmentSpec, root: Path) -> Wanted:
         requirements=Requirements([*lines, *dict.fromkeys(projects.lines)], root) if projects.lines else listed,
         folders=tuple(projects.folders),
         lock=lock,
+        tied_to_indexes=projects.tied_to_indexes(),
         to_ask=projects.to_ask,
         extras_to_ask=tuple(sorted(projects.extras_to_ask)),
         mixes_indexes=any(line.startswith("--extra-index-url") for line in listed.sources),
