@@ -166,11 +166,10 @@ class Runtime:
             faults.setdefault(test, set()).update(steps)
             is_excused = self.truth.setup.rules.get(test) in ("xfail", "quarantine")
             status |= bool(steps) and not is_excused
-            # Ranks that go different ways leave tests with no outcome, and a restart has no more to go by.
-            self.truth.was_doubtful |= "crash" in steps and (
-                self.truth.setup.ranks > 1 or bool(self.truth.setup.programs)
-            )
             if "crash" in steps:
+                # A restart may find other tests or programs than the job before, and cannot tell what became of them.
+                setup = self.truth.setup
+                self.truth.was_doubtful |= setup.ranks > 1 or bool(setup.programs) or self.mishap == "deselects"
                 run.close([])
                 return run
             if status and self.mishap == "stops-at-first":
