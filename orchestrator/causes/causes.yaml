@@ -290,6 +290,10 @@ outside_peers: |
   /torch/hub\.py|/gluon/(?:utils|model_zoo)|/keras/.{0,40}(?:data|file)_utils\.py|/paddle\w*/(?:dataset/|utils/download)
   -packages/.{0,200}(?:download\w*\.py|\bin _?(?:download|fetch_))|localentrynotfound|hf_transfer|\bthe hub\b|hugging ?face
 
+# How any program says that it compared something, and found it wrong.
+wrong_results: &wrong_result |
+  (?:results?|outputs?|values?|shapes?) (?:mismatch|differ|do(?:es)? not match)|mismatched elements
+
 # The last line of a canary that failed.
 canary: |
   cannot compute on the gpu
@@ -305,8 +309,7 @@ rules:
   # A wrong result is a failure, whatever else went wrong beside it.
   - cause: test
     phases: [test]
-    match: &wrong_result |
-      (?:results?|outputs?|values?|shapes?) (?:mismatch|differ|do(?:es)? not match)|mismatched elements
+    match: *wrong_result
   - cause: config
     phases: [image, start]
     match: *wrong_result

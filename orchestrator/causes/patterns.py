@@ -120,6 +120,7 @@ class PatternBook(msgspec.Struct, forbid_unknown_fields=True):
     own_peers: Patterns
     outside_peers: Patterns
     peerless: Patterns
+    wrong_results: Patterns
     canary: Patterns
     rules: tuple[Rule, ...]
 

@@ -58,7 +58,7 @@ def read(
     else:
         found = reader.log(lines)
         if phase == "test" and found.cause in RETRIED_CAUSES and not failed_tests(lines):
-            found = gravest([found, *reader.programs(lines, crashes=True)])
+            found = gravest([found, *reader.programs(lines, crashes=True), *_wrong_results(lines)])
     return _tidy(found)
 
 
@@ -79,6 +79,13 @@ def read_unfinished(output: str, patterns: Sequence[tuple[str, Cause]]) -> list[
 
 def _reader(phase: Phase, exit_code: int | None, patterns: Sequence[tuple[str, Cause]]) -> "_Reader":
     return _Reader(phase, exit_code, [(re.compile(source), cause) for source, cause in patterns])
+
+
+def _wrong_results(lines: list[str]) -> list[Diagnosis]:
+    """A program may have said so and exited, with no traceback, before another met passing trouble."""
+    known = knowledge()
+    said = known.warnings.without(known.noise.without(known.wrong_results.matching(lines)))
+    return [Diagnosis("test", line) for line in said[:1]]
 
 
 def _tidy(found: Diagnosis) -> Diagnosis:

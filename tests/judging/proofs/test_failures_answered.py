@@ -106,6 +106,7 @@ def test_each_program_counts(project):
     suites = {
         "real-first": script(real, transient),
         "crash-first": script(crash, transient),
+        "said-so-first": script("(echo outputs differ by 0.3; false)", transient),
         "beside-a-flake": script("pytest", real),
         "only-transient": script(python('is_first("a") and busy_port()'), transient),
         "tried-an-import": f"python -c 'import nonesuch' || true; {transient}",
@@ -113,7 +114,7 @@ def test_each_program_counts(project):
         "echo": {"run": python("on_ranks(busy_port, lost_peer)"), "ranks": 2},
     }
     _, seen = outcomes(project, suites, [{"tests": ["*race"], "flaky": "a race"}])
-    assert list(seen.values()) == [("failed", 1)] * 3 + [("passed", 2)] * 2 + [("failed", 1), ("passed", 2)]
+    assert list(seen.values()) == [("failed", 1)] * 4 + [("passed", 2)] * 2 + [("failed", 1), ("passed", 2)]
 
 
 def test_a_failure_stands_until_its_test_passes(project):
