@@ -1,13 +1,19 @@
 """What Podman does its own way, on a real one. The backend contract covers the rest."""
 
 import json
+import threading
 import uuid
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from support.project import Project
 from support.registry import PASSWORD, running_registry, tiny_image
 from support.runs import write_inventory, write_matrix
+
+from orchestrator.backends.docker import archives
+from orchestrator.backends.docker.engine.connection import Engine
+from orchestrator.backends.docker.runtime.containers import Containers
 
 
 @pytest.fixture
@@ -62,6 +68,18 @@ def test_a_dockerfile_is_built(podman_project, tiny):
     podman_project.write("Dockerfile", f"FROM {tiny}\nCOPY marker /marker\nRUN cat /marker > /copied\n")
     write_matrix(podman_project, {"a": "cat /copied"}, backend="docker", image={"dockerfile": "Dockerfile"})
     assert "from the Dockerfile" in podman_project.log(podman_project.run()["cpu-a"])
+
+
+def test_files_come_whole_from_a_container_that_has_just_ended(podman, tiny, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", podman.address)
+    arguments = {"image": tiny, "command": ["sh", "-c", "echo whole >/file"]}
+    with closing(Engine()) as engine:
+        containers = Containers(engine, SimpleNamespace(run_id="run", stop=threading.Event()))
+        for _ in range(5):
+            with containers.create(arguments) as container:
+                container.run(print)
+                with container.get("/file") as archive:
+                    assert archives.only_file(archive) == b"whole\n"
 
 
 def test_with_no_network_a_cell_has_loopback_and_nothing_else(podman_project):

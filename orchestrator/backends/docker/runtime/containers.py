@@ -31,6 +31,7 @@ _ENDED_BY_ENGINE = (137, 143, 255)
 #: Docker's word, and Podman's for a container that has been attached to.
 _NEVER_RAN = ("created", "initialized")
 _POLL_SECONDS = 0.2
+_CLEAN_UP_SECONDS = 30
 _STARTING = "start the container"
 _READING = "read a container's output"
 _BOTH_STREAMS = {"stdout": 1, "stderr": 1}
@@ -169,6 +170,8 @@ class Container:
     @contextmanager
     def get(self, path: str) -> Iterator[IO[bytes] | None]:
         """A tar archive of `path`, or None if there is no such path."""
+        if self._engine.flavour.is_podman:
+            self._wait_for_podmans_clean_up()
         with tempfile.TemporaryFile() as archive:
 
             def get() -> IO[bytes]:
@@ -215,6 +218,21 @@ class Container:
             raise BackendError("the container vanished from the Docker engine", cause="engine")
         state: dict[str, Any] = found["State"]
         return state
+
+    def _wait_for_podmans_clean_up(self) -> None:
+        """It unmounts a container that has just ended, even under a copy, which then comes empty or in part.
+
+        Only its own API tells `stopped` from `exited`, which follows that.
+        """
+        api = self._engine.api
+
+        def status() -> str:
+            answer = answer_or_raise(api.get(f"{api.base_url}/v4.0.0/libpod/containers/{self.name}/json"))
+            return str(answer.json()["State"]["Status"])
+
+        deadline = time.monotonic() + _CLEAN_UP_SECONDS
+        while self._engine.find("inspect a container", status) == "stopped" and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS / 10)
 
     def _attach_and_start(self, connections: ExitStack) -> Response:
         """Gives the attachment to its output. Podman sets a container up as it attaches, so either call may refuse."""
