@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from orchestrator.attempts.backend_errors import diagnose_error
 from orchestrator.attempts.canaries import ProvenGpus
 from orchestrator.attempts.events import Progress
-from orchestrator.attempts.jobs import has_full_canary, make_job, setting_of
+from orchestrator.attempts.jobs import baseline_file, has_full_canary, make_job, setting_of
 from orchestrator.attempts.masking import keep_artifacts, masked_records
 from orchestrator.attempts.work import Allocation, Work
 from orchestrator.backends.api import Backend
@@ -20,7 +20,7 @@ from orchestrator.causes.classify import Diagnosis, deserves_another_try, failur
 from orchestrator.errors import BackendError, Cancelled, MissingMount, Refusal
 from orchestrator.judging.attempt_record import AppliedVerdict, AttemptFailure, AttemptRecord
 from orchestrator.judging.job_records import done_file, read_records
-from orchestrator.judging.judge import judge
+from orchestrator.judging.judge import judge, only_tests_failed
 from orchestrator.judging.observation import Observation
 from orchestrator.judging.proofs.environment import wrong_when_built, wrong_when_run
 from orchestrator.judging.proofs.failures import failures_of_programs, failures_of_runners
@@ -127,7 +127,9 @@ class _AttemptRun:
             seen = self._run_job(log, done)
             crashed = self._crash_to_get_past(seen)
             if crashed is None:
-                return judge(seen, self._tests, self._failed_before)
+                failure = judge(seen, self._tests, self._failed_before)
+                self._attempt.only_tests_failed = failure is not None and only_tests_failed(seen, self._tests, failure)
+                return failure
             if self._attempt.restarts == MOST_RESTARTS:
                 evidence = f"gave up after {MOST_RESTARTS + 1} crashes or hangs, the last in {crashed.id}"
                 log.say(evidence)
@@ -187,4 +189,4 @@ class _AttemptRun:
         work, place = self._work, self._place
         args, rules = self._bench.args, self._verdicts.tests
         job = make_job(work.cell, work.environment, place.gpus, args=args, rules=rules, canary=canary)
-        return replace(job, lease_descriptors=place.descriptors, files=done_file(done))
+        return replace(job, lease_descriptors=place.descriptors, files=done_file(done) | baseline_file(work.cell))

@@ -3,18 +3,22 @@
 import math
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from orchestrator.agent.plugin.hwmatrix_pytest import protocol
 from orchestrator.backends.job import Cache, Environment, Instructions, Job, TestRule
 from orchestrator.hardware.model import Gpu
 from orchestrator.judging.attempt_record import Setting
 from orchestrator.judging.proofs.environment import names_to_check
 from orchestrator.judging.proofs.tests_ran import narrows
 from orchestrator.leases.pool import Need
-from orchestrator.plan.cell import Cell, EnvChange, Verdict
+from orchestrator.plan.cell import Cell, EnvChange, ForBaseline, Verdict
 from orchestrator.plan.matrix.vocabulary import variable_for
 from orchestrator.plan.settings.variables import overlaid
 from orchestrator.plan.verdicts import facts_at_run_time
 from orchestrator.results.record import Device, Image
 from orchestrator.util.digests import digest
+from orchestrator.util.encoding import encode
 
 
 def need_of(cell: Cell) -> Need:
@@ -54,6 +58,12 @@ def canaries_of(cell: Cell) -> tuple[str, ...]:
 def has_full_canary(cell: Cell) -> bool:
     """Whether its canaries, once passed, show that it can use its GPUs."""
     return bool(cell.settings.canary) or len(canaries_of(cell)) == len(cell.builds) > 0
+
+
+def baseline_file(cell: Cell) -> dict[str, bytes]:
+    """For `Job.files`. Ranks wait for each other, so one that has failed must not go on."""
+    wanted = replace(cell.for_baseline, goes_on=False) if cell.settings.ranks else cell.for_baseline
+    return {} if wanted == ForBaseline() else {f"{protocol.RECORDS}/{protocol.FOR_BASELINE}": encode(wanted)}
 
 
 def make_job(

@@ -25,6 +25,7 @@ COMMANDS = {
     "bisect": "find the release of a package that breaks a cell",
     "report": "merge results and write reports",
     "diff": "compare two runs",
+    "history": "say what fails since when, what is flaky, and which GPU is suspect",
     "classify": "name the cause of a failure from its log",
     "ci": "print jobs for a CI system",
     "images": "build, push, bootstrap or prune images",

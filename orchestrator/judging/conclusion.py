@@ -32,6 +32,8 @@ def _with_missing_proof(records: Sequence[AttemptRecord]) -> AttemptRecord:
     """The last record, as failed if it would pass without one of the proofs that no single job can give."""
     last = records[-1]
     status = _outcome(last).status
+    if last.attempt and last.attempt.only_tests_failed and _lacks_a_proof_too(records):
+        last = replace(last, attempt=replace(last.attempt, only_tests_failed=False))
     if last.wrong_version and status in {*TESTED, "skipped"}:
         return replace(last, failure=AttemptFailure("config", last.wrong_version))
     if status not in ("passed", "skipped", "unavailable"):
@@ -40,6 +42,14 @@ def _with_missing_proof(records: Sequence[AttemptRecord]) -> AttemptRecord:
     if not (last.failure or last.refusal) and (too_few := too_few_ran(last)):
         return replace(last, failure=AttemptFailure("config", too_few))
     return last
+
+
+def _lacks_a_proof_too(records: Sequence[AttemptRecord]) -> bool:
+    """Whether the last attempt would fail even if its failed tests had passed."""
+    last = records[-1]
+    failed_before = {test.key for record in records for test in record.tests if test.diagnoses}
+    ran = {test.key for test in last.tests if test.result.status != "skipped"}
+    return bool(last.wrong_version or too_few_ran(last) or failed_before - ran)
 
 
 def _as_if_alone(record: AttemptRecord, before: CellResult) -> CellResult:

@@ -41,6 +41,8 @@ class Session(Struct, frozen=True, kw_only=True):
     why_empty: WhyEmpty | None = None
     #: Its Python, and those of the packages that the cell's id names.
     installed: Installed | None = None
+    #: Whether a plugin failed it, as for too little coverage.
+    failed_beyond_tests: bool = False
 
 
 class LaterRank(NamedTuple):
@@ -128,6 +130,7 @@ def _session(run: PytestRun) -> Session:
         rank=run.header.rank,
         has_failure=any(test.failures for test in run.tests.values()),
         why_empty=run.why_empty,
+        failed_beyond_tests=run.failed_beyond_tests,
         installed=run.installed,
     )
 

@@ -94,6 +94,7 @@ class PytestRun:
     exit_status: int | None = None
     collected: int = 0
     why_empty: WhyEmpty | None = None
+    failed_beyond_tests: bool = False
     installed: Installed | None = None
     tests: dict[str, ReportedTest] = field(default_factory=dict)
     failed_at: dict[str, float] = field(default_factory=dict)
@@ -106,6 +107,8 @@ class PytestRun:
             self.exit_status = event.exit_status
         elif event.event == "empty":
             self.why_empty = event.why
+        elif event.event == "beyond-tests":
+            self.failed_beyond_tests = True
         elif event.event == "installed":
             self.installed = Installed(event.python, packages=event.packages)
         elif event.event == "test" and test is None:

@@ -8,6 +8,7 @@ from orchestrator.judging.attempt_record import AttemptFailure
 from orchestrator.judging.observation import Observation
 from orchestrator.judging.proofs.failures import failures_of_programs, failures_of_runners
 from orchestrator.judging.proofs.tests_ran import why_empty, why_unproven
+from orchestrator.judging.runners.commands import is_only_a_runner
 from orchestrator.judging.test_results import TestResults
 
 _NO_TESTS, _CTEST_FAILED = 5, 8
@@ -41,6 +42,21 @@ def judge(seen: Observation, tests: TestResults, earlier: Sequence[Diagnosis] = 
         # A verdict may expect a crash, but not tests that never ran.
         return AttemptFailure(unproven.cause, unproven.evidence, excusable=unproven.cause == "crash")
     return None
+
+
+def only_tests_failed(seen: Observation, tests: TestResults, failure: AttemptFailure) -> bool:
+    """Whether the job ran to its end, and would have passed but for its failed tests."""
+    failed, records, commands = tests.failed(), seen.records, seen.settings.run
+    # A file that cannot be collected, or a fixture of a class, stands for tests that never ran.
+    if not failed or any(test.is_group for test in failed):
+        return False
+    if len(failure.each()) > sum(len(test.diagnoses) for test in failed):
+        return False
+    if seen.timed_out or why_unproven(seen, tests) or any(each.failed_beyond_tests for each in records.sessions):
+        return False
+    if seen.exit.exit_code == 0:
+        return records.commands_finished == len(commands)
+    return records.commands_finished == len(commands) - 1 and is_only_a_runner(commands[-1])
 
 
 def _exit_is_a_failure_of_its_own(seen: Observation, tests: TestResults) -> bool:

@@ -246,6 +246,15 @@ class Pins(Struct, frozen=True, kw_only=True):
     image: str | None = None
 
 
+class ForBaseline(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How a cell runs when it is compared with a baseline. Planning sets none of it."""
+
+    #: Whether pytest's failed tests stop neither the other tests nor the later commands.
+    goes_on: bool = False
+    #: If there are any, the only tests that pytest runs.
+    only_tests: tuple[str, ...] = ()
+
+
 class Cell(Struct, frozen=True, kw_only=True):
     """One row and one suite: what has an id, and gets a result."""
 
@@ -264,6 +273,7 @@ class Cell(Struct, frozen=True, kw_only=True):
     #: In file order, expired ones too.
     verdicts: tuple[Verdict, ...] = ()
     pins: Pins = Pins()
+    for_baseline: ForBaseline = ForBaseline()
 
     @property
     def row(self) -> dict[str, str]:

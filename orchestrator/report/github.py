@@ -51,7 +51,8 @@ def _annotations(results: Results) -> Iterator[str]:
             first.repro,
         ]
         title = shorten(abbreviated_list(distinct.tests, 1) or f"{first.id}: {first.status}", 200)
-        yield _command("error", "\n".join(map(one_line, filter(None, lines))), **_place(distinct, project), title=title)
+        level = "warning" if all(cell.excused for cell in distinct.cells) else "error"
+        yield _command(level, "\n".join(map(one_line, filter(None, lines))), **_place(distinct, project), title=title)
     if why := explain_exit(results):
         yield _command("error", one_line(why), title="hwmatrix")
 

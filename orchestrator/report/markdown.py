@@ -54,6 +54,7 @@ def _table(grid: Grid) -> Iterator[Iterable[str]]:
 def _finding(finding: Finding) -> Iterator[str]:
     yield f"### {_text(finding.title)}"
     yield _fenced(finding.evidence)
+    yield from (f"**History:** {_text(line)}" for line in finding.standings)
     fields = {
         "At": finding.place,
         "Tests": len(finding.tests) > 1 and abbreviated_list(finding.tests, 10),

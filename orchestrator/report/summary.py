@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from orchestrator.errors import Exit
 from orchestrator.report.grid import LOOKS
+from orchestrator.report.standings import standing_lines
 from orchestrator.results.analysis.failures import FailureGroup, deciding_log, distinct_failures, evidence
 from orchestrator.results.analysis.shared_condition import Pattern, PatternFinder
 from orchestrator.results.exit_code import exit_code
@@ -38,6 +39,8 @@ class Finding(NamedTuple):
     repro: str
     in_common: str | None
     rule: list[str]
+    #: Whether it is new, and the evidence. Empty where there is no history.
+    standings: list[str]
 
 
 class Outline(NamedTuple):
@@ -48,7 +51,7 @@ class Outline(NamedTuple):
 
 
 def outline(results: Results) -> Outline:
-    failures = distinct_failures(results)
+    failures = sorted(distinct_failures(results), key=lambda distinct: all(cell.excused for cell in distinct.cells))
     finder = PatternFinder(results.cells, failures[:_MOST_FINDINGS])
     findings = [_finding(distinct, finder.find(distinct)) for distinct in failures[:_MOST_FINDINGS]]
     remarks = [*_remarks(results.cells), *_rates(results.cells), *results.notices]
@@ -93,6 +96,7 @@ def _finding(distinct: FailureGroup, pattern: Pattern | None) -> Finding:
         repro=first.repro,
         in_common=_in_common(distinct, pattern) if pattern and worth_telling else None,
         rule=rule,
+        standings=standing_lines(distinct, pattern),
     )
 
 
@@ -136,6 +140,7 @@ def _remarks(cells: list[CellResult]) -> Iterator[str]:
     if masked:
         yield f"Artifacts changed to mask a value of pass_env: {abbreviated_list(list(dict.fromkeys(masked)))}"
     caveats: dict[str, Callable[[CellResult], object]] = {
+        "Excused by --allow-known, with only known failures": lambda cell: cell.excused,
         "Passed after an earlier attempt failed": lambda cell: cell.status == "passed" and _was_retried(cell),
         "Judged by exit code only, with no test report": lambda cell: cell.judged_by == "exit-code",
         "Cached, not run again": lambda cell: cell.cached,

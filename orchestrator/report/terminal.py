@@ -76,6 +76,7 @@ def _details(finding: Finding, folder: Path) -> Iterator[str]:
         "repro": finding.repro,
     }
     yield from (f"{name + ':':<7}{value}" for name, value in fields.items() if value)
+    yield from (f"History: {line}" for line in finding.standings)
     if finding.in_common:
         yield finding.in_common
     if finding.rule:

@@ -12,7 +12,7 @@ from orchestrator.results.record import FAILING, Attempt, CellResult, Failure, R
 #: A test's id, and how many before it in the cell have that id: two runs of pytest may use the same.
 TestKey = tuple[str, int]
 
-_WORST_FIRST = (
+WORST_FIRST = (
     *("failed", "error", "not-built", "quarantined", "xfailed", "flaky", "passed"),
     *("skipped", "unavailable", "cancelled"),
 )
@@ -93,4 +93,4 @@ def _worst_tests(worst: CellResult, others: Sequence[CellResult]) -> list[TestRe
 
 
 def _badness(result: CellResult | TestResult) -> int:
-    return _WORST_FIRST.index(result.status)
+    return WORST_FIRST.index(result.status)

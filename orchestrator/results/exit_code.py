@@ -17,7 +17,7 @@ def explain_exit(results: Results) -> str | None:
 def _judge(results: Results) -> tuple[Exit, str | None]:
     if results.interrupted:
         return Exit.INTERRUPTED, "The run was interrupted."
-    failing = [cell for cell in results.cells if cell.status in FAILING]
+    failing = [cell for cell in results.cells if cell.status in FAILING and not cell.excused]
     if not all(map(_is_machines_fault, failing)):
         return Exit.FAILED, None
     if not failing and (unexcused := next(filter(_has_unexcused_failure, results.cells), None)):
@@ -25,7 +25,7 @@ def _judge(results: Results) -> tuple[Exit, str | None]:
     gap = _gap(results)
     if failing or gap:
         return Exit.MACHINE, None if failing else gap
-    if any(cell.status in TESTED for cell in results.cells):
+    if any(cell.status in TESTED or cell.excused for cell in results.cells):
         return Exit.OK, None
     statuses = " or ".join(sorted({cell.status for cell in results.cells}))
     return Exit.NOTHING_RAN, "Nothing was tested: " + (
@@ -39,7 +39,7 @@ def _is_machines_fault(cell: CellResult) -> bool:
 
 def _has_unexcused_failure(cell: CellResult) -> bool:
     """A cell that was cancelled is a gap, whatever it had found by then."""
-    if cell.status in ("xfailed", "quarantined", "cancelled"):
+    if cell.excused or cell.status in ("xfailed", "quarantined", "cancelled"):
         return False
     return any(test.status == "failed" for test in cell.tests)
 

@@ -36,8 +36,15 @@ def relocated(results: Results, source: Path, target: Path) -> Results:
 
 
 def _load_all(paths: Sequence[Path], out: Path | None) -> dict[Path, Results]:
-    found: dict[Path, Results] = {}
     problems: list[Problem] = []
+    found = dict(each_results(paths, out, problems))
+    if problems:
+        raise InputError(*problems)
+    return found
+
+
+def each_results(paths: Sequence[Path], out: Path | None, problems: list[Problem]) -> Iterator[tuple[Path, Results]]:
+    """One file at a time. Those that cannot be read add to `problems`."""
     for path in paths:
         artifacts: set[Path] = set()
         files = list(_search(path, out)) if path.is_dir() else [path]
@@ -52,12 +59,9 @@ def _load_all(paths: Sequence[Path], out: Path | None) -> dict[Path, Results]:
             except InputError as error:
                 problems += error.problems
                 continue
-            found[file.parent.resolve() / file.name] = results
+            yield file.parent.resolve() / file.name, results
             attempts = (attempt for cell in results.cells for attempt in cell.attempts)
             artifacts.update(file.parent / name for attempt in attempts for name in attempt.artifacts)
-    if problems:
-        raise InputError(*problems)
-    return found
 
 
 def _search(top: Path, out: Path | None) -> Iterator[Path]:

@@ -15,6 +15,10 @@ Status = Literal[TestStatus, "error", "not-built", "unavailable", "cancelled"]
 FAILING: frozenset[Status] = frozenset({"failed", "error", "not-built"})
 #: The statuses that earn exit 0.
 TESTED: frozenset[Status] = frozenset({"passed", "flaky", "xfailed", "quarantined"})
+#: Where a failed test stands against a baseline.
+Standing = Literal["new", "already-failing", "known-flaky", "unknown"]
+#: Starts a word of `narrowed_to`, in a run at a baseline of only the tests that a change failed.
+ONLY_FAILED_TESTS = "--only-failed-tests"
 #: Names a run in a merged file, and the folder of its logs.
 RunKey = Annotated[str, Meta(pattern=r"\A[0-9a-f]{12}\Z")]
 
@@ -45,6 +49,10 @@ class TestResult(Struct, kw_only=True, omit_defaults=True):
     reason: str | None = None
     #: Oldest first. The last one stands unless the test passed in the end.
     failures: list[Failure] = []
+    #: Of a failed test, under --baseline.
+    standing: Standing | None = None
+    #: Of a failed test: where it stands, in words and with the evidence.
+    history: str | None = None
 
 
 class Attempt(Struct, kw_only=True):
@@ -65,6 +73,8 @@ class Attempt(Struct, kw_only=True):
     masked: list[str] = []
     #: How often the remaining tests went on in a fresh container after a crash.
     restarts: int = 0
+    #: Whether it ran all of its commands and tests, and failed for nothing but tests that failed.
+    only_tests_failed: bool = False
     #: In a merged file, the run that made it.
     origin: RunKey | None = None
 
@@ -136,6 +146,10 @@ class CellResult(Struct, kw_only=True):
     narrowed_to: list[str] = []
     #: Set if it covers only one chunk of the cell's tests: index from 1, and count.
     chunk: tuple[int, int] | None = None
+    #: Where it stands, in words, if it failed with no test to blame.
+    history: str | None = None
+    #: Whether --allow-known lets it pass, though its status is `failed`.
+    excused: bool = False
     #: In a merged file, the run whose result stands.
     origin: RunKey | None = None
     #: In a merged file, each run's own result, oldest first. Empty where this is one run's result as it was.

@@ -99,6 +99,8 @@ class CellRuns:
         if options.repeat != 1:
             result = worst_of(series.results, wanted=None if options.until_fail else options.repeat)
         self._collector.enter(result)
+        if options.is_at_base:
+            return
         if result.status == "passed":
             history.keep_pass(replace(result, repeats=None), self._pass_key(series))
         elif result.status != "cancelled":

@@ -30,6 +30,8 @@ class RunOptions:
     until_fail: bool = False
     #: For a repro or a bisection, which `--failed` does not remember: the words after `hwmatrix repro` that repeat it.
     repro: tuple[str, ...] = ()
+    #: Whether it is the run at the base of a change, and so not of the checkout.
+    is_at_base: bool = False
     #: Whether to ignore the verdicts that would excuse a whole cell, and so hide the failure that is looked for.
     unexcused: bool = False
     #: Whether the environments were built elsewhere, so that this machine need not be able to build them.
@@ -37,3 +39,8 @@ class RunOptions:
     #: Whether the output of cells, and of builds, is shown as it comes.
     cell_output: bool = False
     build_output: bool = False
+
+    @property
+    def is_remembered(self) -> bool:
+        """Whether it counts as the checkout's last run."""
+        return not (self.repro or self.is_at_base)

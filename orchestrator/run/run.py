@@ -93,7 +93,7 @@ class Run:
             results.interrupted = session.interrupted
             results.seconds = round(time.time() - results.started, 3)
             try:
-                if not session.options.repro:
+                if session.options.is_remembered:
                     session.history.remember(None if self.is_detached else results, session.out / FILE_NAME)
             finally:
                 recorder.close()

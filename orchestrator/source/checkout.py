@@ -11,7 +11,7 @@ from orchestrator.util.digests import digest, file_digest
 from orchestrator.util.disk_cache import recall, remember
 from orchestrator.util.git import ask_git
 
-_MOST_CHANGES = 500
+MOST_CHANGES = 500
 #: CI systems check out a commit, and name its branch in one of these.
 _BRANCH_VARIABLES = ("GITHUB_REF_NAME", "CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH")
 
@@ -37,9 +37,7 @@ def describe_checkout(root: Path) -> Checkout:
         elif fields := {b"1": 8, b"u": 10, b"?": 1}.get(line[:1]):
             changed.append(line.split(b" ", fields)[-1])
     changed = [name for name in changed if top / os.fsdecode(name) not in machine_settings().own_paths]
-    digests = {
-        name.decode(errors="replace"): change_digest(top / os.fsdecode(name)) for name in changed[:_MOST_CHANGES]
-    }
+    digests = {name.decode(errors="replace"): change_digest(top / os.fsdecode(name)) for name in changed[:MOST_CHANGES]}
     return Checkout(
         commit=commit,
         dirty=bool(changed),

@@ -1,6 +1,7 @@
 """Asks git about a checkout, and never changes it."""
 
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.machine_settings import machine_settings
@@ -17,13 +18,14 @@ def ask_git(folder: Path, command: str, *words: str) -> list[bytes] | None:
     return None if output is None else [entry for entry in output.split(b"\0") if entry]
 
 
-def run_git(folder: Path, *words: str, stdin: bytes = b"") -> bytes | None:
+def run_git(folder: Path, *words: str, stdin: bytes = b"", variables: Mapping[str, str] = {}) -> bytes | None:
     """What git prints. None if it fails, or there is no git."""
     is_named = words[0].startswith("--git-dir=")
     finds_its_own = is_named or any((each / ".git").exists() for each in (folder, *folder.parents))
     env = {
         name: value for name, value in machine_settings().environ.items() if not (finds_its_own and name in _OF_A_HOOK)
     }
+    env |= variables
     try:
         return subprocess.run([*_GIT, *words], cwd=folder, env=env, input=stdin, capture_output=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):

@@ -1,15 +1,20 @@
 """Nightly results made up for tests of history, and git repositories to go with them."""
 
 import itertools
+import json
 import subprocess
 
+from orchestrator.cli.main import main
 from orchestrator.history.store.adding import Adder, runs_in
 from orchestrator.history.store.database import reading, writing
 from orchestrator.results.record import Attempt, CellResult, Checkout, Failure, Plan, Results, TestResult
+from orchestrator.results.store import save
+from orchestrator.source.checkout import describe_checkout
 
 DAY = 86400
 START = 1_700_000_000
 BOOM = "AssertionError: boom"
+MATRIX = "matrix: {hardware: [a100, t4]}\nsuites: {unit: pytest}\n"
 _run_numbers = itertools.count(1)
 
 
@@ -28,7 +33,8 @@ def ran(id="a100-unit", gpu="GPU-0", seconds=60.0, fields=None, **outcomes):
     statuses = {test.status for test in tests}
     status = next((each for each in ("failed", "flaky") if each in statuses), "passed")
     gpus = [gpu] if gpu else []
-    failed, passed = Attempt(exit_code=1, cause="test", gpus=gpus), Attempt(exit_code=0, gpus=gpus)
+    failed = Attempt(exit_code=1, cause="test", gpus=gpus, only_tests_failed=True)
+    passed = Attempt(exit_code=0, gpus=gpus)
     attempts = {"failed": [failed], "flaky": [failed, passed], "passed": [passed]}[status]
     attempts[-1].seconds = seconds
     hardware, *_, suite = id.split("-")
@@ -74,3 +80,44 @@ def commit(folder, message="change"):
     git(folder, "add", "--all")
     git(folder, "commit", "--allow-empty", "--message", message)
     return git(folder, "rev-parse", "HEAD")
+
+
+class Repository:
+    """A project in git, with made-up results of its commits, used through the commands in this process."""
+
+    def __init__(self, root, monkeypatch, capsys):
+        self.root, self._capsys = root, capsys
+        (root / "tests").mkdir(parents=True)
+        self.write("matrix.yaml", MATRIX)
+        self.write("tests/test_all.py", "")
+        self.write("lib.py", "")
+        self.commit()
+        self._checkout = describe_checkout(root)
+        monkeypatch.chdir(root)
+
+    def write(self, name, text):
+        (self.root / name).write_text(text)
+
+    def commit(self, edited="lib.py"):
+        with (self.root / edited).open("a") as file:
+            file.write("#\n")
+        self.head = commit(self.root)
+        return self.head
+
+    def results(self, day, *cells, at=None, **fields):
+        known = {"repository": self._checkout.repository, "first_commit": self._checkout.first_commit}
+        return night(day, at or self.head, *cells, **known, **fields)
+
+    def add(self, day, *cells, **fields):
+        add(self.results(day, *cells, **fields))
+
+    def save(self, results, name="run"):
+        save(results, self.root.parent / name)
+        return self.root.parent / name
+
+    def hwmatrix(self, *words, code=0):
+        self._capsys.readouterr()
+        exit_code = main(list(map(str, words)))
+        printed = self._capsys.readouterr()
+        assert exit_code == code, printed
+        return printed.out + printed.err if code == 2 or "--json" not in words else json.loads(printed.out)

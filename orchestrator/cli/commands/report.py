@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from orchestrator.cli.standings import add_baseline_options, weigh_report
 from orchestrator.errors import InputError
 from orchestrator.report.closing import print_results
 from orchestrator.report.files import write_reports
@@ -17,6 +18,7 @@ examples:
   hwmatrix report nightly/results.json       print a run's summary again
   hwmatrix report artifacts --out merged     merge every results.json under artifacts/, with logs and reports
   hwmatrix report first rerun --out merged   a rerun's results replace the earlier ones
+  hwmatrix report artifacts --baseline main  say which failures are new in this change
 
 Exits as 'run' would. A shard or job that never reported, an unfinished run, or a pass on an older source is exit 3.
 """
@@ -28,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the merged results, logs and reports here")
     parser.add_argument("--json", action="store_true", help="print the merged results instead of the summary")
+    add_baseline_options(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -40,6 +43,7 @@ def execute(options: argparse.Namespace) -> int:
         if out and is_merged(out / FILE_NAME):
             clear_rendered_reports(out)  # They would pass for this merge's.
         raise
+    weigh_report(results, options)
     if out:
         save(results, folder)
         write_reports(results, folder)

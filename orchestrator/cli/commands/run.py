@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from orchestrator import tables
 from orchestrator.cli.options import add_selection, positive, project_of, selection_of
 from orchestrator.cli.running import add_run_options, print_commands, print_run, run_cells, run_options_of
+from orchestrator.cli.standings import add_baseline_options, baseline_for_run, going_on, weigh_run
 from orchestrator.doctor.warnings import warnings_of
 from orchestrator.errors import Exit, InputError
 from orchestrator.history.project_history import History, still_failing
@@ -28,6 +29,7 @@ examples:
   hwmatrix run jax a100 L0            JAX's L0 suites on the A100
   hwmatrix run cpu -- -k conv         pass arguments to the cells' last command
   hwmatrix run --failed               what failed last time
+  hwmatrix run --baseline main        say which failures are new in this change
   hwmatrix run a100 --dry-run         print docker run lines
   hwmatrix run --on slurm --detach    submit every cell to the cluster, and return
   hwmatrix run --attach               follow that run to its report
@@ -43,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
     add_run_options(parser)
     parser.add_argument("--failed", action="store_true", help="only the cells that failed in the last run")
+    add_baseline_options(parser)
     parser.add_argument("--detach", action="store_true", help="with --on: return once the jobs are submitted")
     parser.add_argument(
         "--attach", nargs="?", const="", metavar="DIR", help="follow a run on Slurm again (default: the last one)"
@@ -80,12 +83,16 @@ def _run(options: argparse.Namespace) -> int:
     if not selection.cells and selection.part is None:
         _say_why_empty(selection, options)
         return Exit.NOTHING_RAN
+    baseline = baseline_for_run(options, project)
+    if options.allow_known:
+        selection = going_on(selection)
     if options.dry_run:
         return print_commands(project, selection, options)
     run_options = dataclasses.replace(run_options_of(project, options, options.selection), detach=options.detach)
     assert run_options.out
     with folder_of_session(run_options.out, options.nox_call, project.file) as folder:
         run = run_cells(project, selection, dataclasses.replace(run_options, out=folder))
+        weigh_run(run, baseline, allow_known=options.allow_known)
     return print_run(run, as_json=options.json)
 
 
@@ -115,7 +122,9 @@ def _attach(options: argparse.Namespace) -> int:
 
         return print_results(load(out), out, as_json=options.json)
     run_options = dataclasses.replace(submitted.options, detach=options.detach, cell_output=options.verbose)
-    return print_run(run_cells(submitted.project, submitted, run_options), as_json=options.json)
+    run = run_cells(submitted.project, submitted, run_options)
+    weigh_run(run)
+    return print_run(run, as_json=options.json)
 
 
 def _last_run(file: str | None) -> Path:

@@ -153,6 +153,7 @@ class SlurmExecutor(Executor):
                 environment=work.environment.name,
                 built=places[id(work.environment)],
                 pins=work.cell.pins,
+                for_baseline=work.cell.for_baseline,
             )
             for work, _ in first
         }
@@ -174,7 +175,7 @@ class SlurmExecutor(Executor):
             unexcused=options.unexcused,
         )
         self._folder.save_submission(submission)
-        if not options.repro:
+        if options.is_remembered:
             session.history.remember(None, session.out / FILE_NAME)  # So that a bare --attach finds it.
         queue = self._follow(submission)
         for work, answer in first:

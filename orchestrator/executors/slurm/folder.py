@@ -14,7 +14,7 @@ from msgspec import Struct
 from orchestrator.backends.job import Environment
 from orchestrator.errors import InputError
 from orchestrator.judging.attempt_record import AttemptRecord
-from orchestrator.plan.cell import Pins
+from orchestrator.plan.cell import ForBaseline, Pins
 from orchestrator.results.record import Results
 from orchestrator.results.store import write
 from orchestrator.util.encoding import encode
@@ -45,6 +45,7 @@ class Planned(Struct, frozen=True, kw_only=True, omit_defaults=True):
     environment: str | None = None
     built: int | None = None
     pins: Pins = Pins()
+    for_baseline: ForBaseline = ForBaseline()
 
 
 class Submission(Struct, kw_only=True):

@@ -40,7 +40,8 @@ def submitted_cell(project: Project, submission: Submission, blank: CellResult) 
     """Planned from its axes, since `repro --hardware` makes cells that no selection has."""
     row = {name: value for name, value in blank.axes.items() if name != "suite"}
     [cell] = project.planner.plan([row], [project.planner.rules.suites[blank.axes["suite"]]]).cells
-    cell = replace(cell, id=blank.id, pins=submission.cells[blank.id].pins)
+    planned = submission.cells[blank.id]
+    cell = replace(cell, id=blank.id, pins=planned.pins, for_baseline=planned.for_baseline)
     return unexcused(cell) if submission.unexcused else cell
 
 

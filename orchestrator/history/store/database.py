@@ -36,9 +36,15 @@ def reading() -> Iterator[Database]:
                 if _has_tables(database):
                     yield database
                     return
-        with closing(_connect(":memory:")) as database:
-            _create_tables(database)
+        with closing(empty_store()) as database:
             yield database
+
+
+def empty_store() -> Database:
+    """In memory."""
+    database = _connect(":memory:")
+    _create_tables(database)
+    return database
 
 
 @contextmanager

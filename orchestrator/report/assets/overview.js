@@ -48,6 +48,7 @@ function findingCard(finding) {
   return el("section.card.finding", {},
     el("div.row", {}, el("h2", {}, finding.title), el("span.faint.end", {}, finding.place)),
     el("pre", {}, finding.evidence.join("\n")),
+    finding.standings.map((line) => el("p.standing", {}, el("strong", {}, "History: "), line)),
     pieces && el("p", {}, pieces),
     links,
     more,

@@ -27,7 +27,7 @@ def distinct_failures(results: Results) -> list[FailureGroup]:
             continue
         for test, failure in _standing_failures(cell):
             kind = "" if test is not None else f"{cell.status} {cell.cause} "
-            key = test, kind + _essence(failure.message, cell.id)
+            key = test, kind + _essence_in_any_cell(failure.message, cell.id)
             if key not in by_test:
                 by_test[key] = FailureGroup(tests=[] if test is None else [test], cells=[cell], failure=failure)
             elif by_test[key].cells[-1] is not cell:
@@ -40,9 +40,14 @@ def distinct_failures(results: Results) -> list[FailureGroup]:
     return sorted(joined.values(), key=lambda distinct: -len(distinct.cells))
 
 
-def _essence(message: str, cell: str) -> str:
+def _essence_in_any_cell(message: str, cell: str) -> str:
     if cell in message:
         message = re.sub(rf"\b{re.escape(cell)}\b", "#", message)
+    return essence(message)
+
+
+def essence(message: str) -> str:
+    """What two showings of one error have in common."""
     return _INCIDENTAL.sub("#", message)
 
 

@@ -9,6 +9,7 @@ from typing import Any, Generator
 import pytest
 
 from . import protocol
+from .baselines import Baselines
 from .emptiness import Emptiness
 from .recorder import Recorder
 from .runner import Runner
@@ -68,4 +69,5 @@ def pytest_configure(config: Any) -> None:
     # Before the verdicts, so that it does not see the tests that they leave out as missing.
     config.pluginmanager.register(Emptiness(session, config), "hwmatrix-emptiness")
     config.pluginmanager.register(Verdicts(session), "hwmatrix-verdicts")
+    config.pluginmanager.register(Baselines(session, config), "hwmatrix-baselines")
     config.pluginmanager.register(Runner(session), "hwmatrix-runner")

@@ -10,6 +10,7 @@ RECORDS = ".hwmatrix"
 AGENT_JOURNAL = "agent.jsonl"
 PYTEST_JOB = "pytest.json"
 DONE = "done.json"
+FOR_BASELINE = "baseline.json"
 INSTALLED = "installed.json"
 SESSION_PREFIX = "session-"
 #: SESSION.PID.stack has a heading for each test that the process starts, and under it any stack that it dumps.

@@ -26,6 +26,9 @@ class Session:
         self.versions: list[str] = job.get("versions", [])
         self.is_narrowed: bool = job.get("narrowed", False)
         self._done = set(_read_json(os.path.join(records, protocol.DONE), []))
+        for_baseline = _read_json(os.path.join(records, protocol.FOR_BASELINE), {})
+        self.goes_on: bool = for_baseline.get("goes_on", False)
+        self.only_tests: set[str] = set(for_baseline.get("only_tests", ()))
         self._rule_by_id: dict[str, int | None] = {}
         self.journal = protocol.Journal(self.path + ".jsonl")
 

@@ -1,0 +1,1 @@
+"""What `hwmatrix history` prints and draws."""

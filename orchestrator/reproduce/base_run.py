@@ -1,0 +1,76 @@
+"""Runs a run's failed tests at the commit that it is compared with."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from orchestrator.errors import InputError
+from orchestrator.history.store.adding import Adder
+from orchestrator.history.store.database import StoreUnusable, writing
+from orchestrator.plan.cell import Cell, ForBaseline
+from orchestrator.project import Project
+from orchestrator.report.watch import watch_run
+from orchestrator.results.record import ONLY_FAILED_TESTS, Checkout, Results
+from orchestrator.results.store import save
+from orchestrator.run.folder import output_folder
+from orchestrator.run.options import RunOptions
+from orchestrator.source.from_commit import project_at
+from orchestrator.util.digests import digest
+
+
+def run_at_base(
+    project: Project, options: RunOptions, tested: Results, at: Checkout, tests: Mapping[str, Sequence[str]]
+) -> Results | None:
+    """`tests` are ids by cell; with none, the cell runs whole. None if the commit has none of the cells.
+
+    The cells are those of that commit's matrix file, since the change may have edited it too.
+    """
+    with project_at(project.root, at.commit or "") as root:
+        if not (root / project.file.name).is_file():
+            raise InputError(f"it has no {project.file.name}")
+        base = Project(root / project.file.name)
+        everything = base.select()
+        cells = tuple(_narrowed(cell, tests[cell.id]) for cell in everything.cells if cell.id in tests)
+        if not cells:
+            return None
+        out = output_folder(project.root, None, "baselines")
+        run = watch_run(base, replace(everything, cells=cells), _options_at_base(options, out))
+    results = run.results
+    ours = tested.source or Checkout()
+    results.source = replace(
+        ours,
+        commit=at.commit,
+        dirty=False,
+        changed={},
+        copies=results.source.copies if results.source else {},
+        branch=at.branch,
+    )
+    results.plan = tested.plan and replace(tested.plan, selection=[], cover=None, digest=None, shard=None)
+    for cell in results.cells:
+        if tests[cell.id]:
+            cell.narrowed_to = [f"{ONLY_FAILED_TESTS}={digest(sorted(tests[cell.id]))}", *cell.narrowed_to]
+    save(results, out)
+    with suppress(StoreUnusable), writing() as database:  # The tested run has told of it.
+        Adder(database).add(results, results.cells)
+    return results
+
+
+def _narrowed(cell: Cell, tests: Sequence[str]) -> Cell:
+    settings = replace(cell.settings, min_tests=0) if tests else cell.settings
+    return replace(cell, settings=settings, for_baseline=ForBaseline(goes_on=True, only_tests=tuple(tests)))
+
+
+def _options_at_base(options: RunOptions, out: Path) -> RunOptions:
+    return RunOptions(
+        backends=options.backends,
+        chosen_backend=options.chosen_backend,
+        executor=options.executor,
+        out=out,
+        args=options.args,
+        jobs=options.jobs,
+        cell_output=options.cell_output,
+        build_output=options.build_output,
+        is_at_base=True,
+    )
