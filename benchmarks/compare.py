@@ -9,9 +9,12 @@ from pathlib import Path
 
 from containers import cold, edit, trivial
 from harness import Bench
+from rebuilds import cache, compiled
 from scheduling import listing, packing, scale
 
-COMPARISONS = {comparison.__name__: comparison for comparison in (listing, scale, trivial, edit, packing, cold)}
+COMPARISONS = {
+    comparison.__name__: comparison for comparison in (listing, scale, trivial, edit, compiled, cache, packing, cold)
+}
 
 if unknown := set(sys.argv[1:]) - set(COMPARISONS):
     raise SystemExit(f"no comparison is called {', '.join(unknown)}; choose among {', '.join(COMPARISONS)}")

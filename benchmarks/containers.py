@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness import Bench, in_turn, tell
 
-from orchestrator.backends.docker.layout import PARENT, UV_VOLUME
+from orchestrator.backends.docker.layout import UV_VOLUME
 from orchestrator.project import open_project
 
 CELLS = 200
@@ -81,7 +81,7 @@ def edit(bench: Bench) -> None:
 
     edit_test()
     # Later edits supersede the source layer, so the bare run gets the one below it.
-    image = bench.output(f"docker inspect -f '{{{{index .Config.Labels \"{PARENT}\"}}}}' {bench.image()}").strip()
+    image = bench.parent_of(bench.image())
     bare = f"docker run --rm --init -v {bench.root}:/src:ro -w /src {image} pytest -s -p no:cacheprovider"
     ours = f"hwmatrix run --out {bench.out} 2>&1 | grep '| at '"
     contenders = {

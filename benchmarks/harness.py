@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.backends.docker.layout import PARENT
+
 TOOLS = Path(sys.executable).parent
 
 
@@ -31,6 +33,7 @@ class Bench:
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def write(self, name: str, content: object) -> None:
+        (self.root / name).parent.mkdir(exist_ok=True)
         (self.root / name).write_text(content if isinstance(content, str) else json.dumps(content))
 
     def time(self, command: str) -> Cost:
@@ -60,6 +63,9 @@ class Bench:
     def image(self) -> str:
         """Builds the images, and names the first cell's."""
         return self.output("hwmatrix images build").split()[0]
+
+    def parent_of(self, image: str) -> str:
+        return self.output(f"docker inspect -f '{{{{index .Config.Labels \"{PARENT}\"}}}}' {image}").strip()
 
 
 def in_turn(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:

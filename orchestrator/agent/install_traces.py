@@ -67,7 +67,8 @@ class _Tracer:
             self._note(self._originals(path), path)
 
     def traces(self) -> dict[str, Any]:
-        found = {"taken": self._taken, "packaged": self._packaged, "built": self._built}
+        taken = {name for name in self._taken if ".git" not in name.split("/")}  # Even `git describe` writes there.
+        found = {"taken": taken, "packaged": self._packaged, "built": self._built}
         return {"ended": time.time(), **{name: sorted(paths) for name, paths in found.items()}}
 
     def _follow(self, link: str) -> None:

@@ -12,6 +12,7 @@ from orchestrator.util.globs import is_chosen
 
 HEADER = "# Copyright the authors. All rights reserved.\n"
 FILES = {
+    ".git/index": "as git left it",
     "LICENSE": "The text of a licence, at some length.",
     "src/lib/__init__.py": HEADER,
     "src/lib/core.py": "print('the core of the library')",
@@ -68,6 +69,7 @@ class Installed:
         (WHEEL, "conftest.py", False),
         ("echo patched >> src/lib/core.py", "src/lib/core.py", True),
         ("rm src/lib/core.py", "src/lib/core.py", True),
+        ("echo refreshed > .git/index", ".git/index", False),
         ("touch src/lib/core.py", "src/lib/core.py", False),
         ("cp src/lib/core.py ../renamed", "src/lib/core.py", True),
         ("cd src; python -m zipfile -c ../lib-1-py3-none-any.whl lib", "src/lib/core.py", True),
