@@ -7,7 +7,7 @@ from functools import partial
 
 from harness import Bench, in_turn, tell
 
-UNITS = 8
+UNITS = 4
 SETUP = """
 from glob import glob
 from setuptools import Extension, setup
