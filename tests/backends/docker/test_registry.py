@@ -265,3 +265,22 @@ def test_the_stand_in_serves_only_where_the_real_base_is_out_of_reach(registry, 
     assert [*on_a_new_machine("push")[0].values()] == [True]
     stack, said = on_a_new_machine("get")
     assert (len(stack.images), stack.ancestry[layout.BASE], said) == (1, real, "")
+
+
+def test_a_pushed_install_serves_until_a_file_that_it_may_have_copied_changes(machine, tmp_path):
+    """The base has no Python to trace `install` with, so every file counts."""
+    settings = {"install": "cat pins.txt notes > built", "install_from": ["pins.txt"]}
+    builder, tester = machine("builder", **settings), machine("tester", **settings)
+    for project in (builder, tester):
+        project.write("notes", "first")
+        project.write(
+            "matrix.yaml", (project.root / "matrix.yaml").read_text().replace('"cat pins.txt"', '"cat built"')
+        )
+    assert pushed(builder, "--source") == {"packages": True, "install": True, "source": True}
+    forget(tmp_path)
+    assert "first" in tester.log(cell_of(tester))
+    assert "building install layer" not in tester.last.stderr
+
+    tester.write("notes", "second")
+    assert "second" in tester.log(cell_of(tester))
+    assert "holds copies of source files that have changed" in tester.last.stderr
