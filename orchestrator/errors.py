@@ -89,6 +89,10 @@ class BackendError(Exception):
         self.exit_code = exit_code
 
 
+class JobCutShort(BackendError):
+    """A job was ended from outside, as by an eviction, and what it had left by then has been brought back."""
+
+
 class NotBuilt(Exception):
     """A step failed for good."""
 

@@ -13,6 +13,7 @@ BACKENDS = {
 EXECUTORS = {
     "local": "orchestrator.executors.local.executor:LocalExecutor",
     "slurm": "orchestrator.executors.slurm.executor:SlurmExecutor",
+    "kubernetes": "orchestrator.executors.kubernetes.executor:KubernetesExecutor",
 }
 #: What `run --job-attempts` does, inside a Slurm job.
 SLURM_WORKER = "orchestrator.executors.slurm.worker:work_in_job"

@@ -8,12 +8,19 @@ from support.project import Project
 
 from orchestrator.machine_settings import machine_settings
 
-pytest_plugins = ["support.engine", "support.markers", "support.podman", "support.releases", "support.slurm"]
+pytest_plugins = [
+    "support.engine",
+    "support.kubernetes",
+    "support.markers",
+    "support.podman",
+    "support.releases",
+    "support.slurm",
+]
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
-_INHERITED = ("HWMATRIX_", "GITHUB_", "SLURM_", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+_INHERITED = ("HWMATRIX_", "GITHUB_", "SLURM_", "KUBERNETES_", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -36,6 +43,7 @@ def isolated_machine(request, monkeypatch, tmp_path_factory):
     monkeypatch.setenv("HWMATRIX_HISTORY", str(tmp_path_factory.mktemp("history") / "history.db"))
     monkeypatch.setenv("HWMATRIX_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("KUBECONFIG", "/this-test-has-no-cluster")
     if not request.node.get_closest_marker("engine"):
         monkeypatch.setenv("DOCKER_HOST", "unix:///this-test-has-no-engine-marker.sock")
     yield

@@ -15,9 +15,9 @@ from orchestrator.attempts.jobs import baseline_file, has_full_canary, make_job,
 from orchestrator.attempts.masking import keep_artifacts, masked_records
 from orchestrator.attempts.work import Allocation, Work
 from orchestrator.backends.api import Backend
-from orchestrator.backends.job import Job
+from orchestrator.backends.job import Job, JobExit
 from orchestrator.causes.classify import Diagnosis, deserves_another_try, failures_in
-from orchestrator.errors import BackendError, Cancelled, MissingMount, Refusal
+from orchestrator.errors import BackendError, Cancelled, JobCutShort, MissingMount, Refusal
 from orchestrator.judging.attempt_record import AppliedVerdict, AttemptFailure, AttemptRecord
 from orchestrator.judging.job_records import done_file, read_records
 from orchestrator.judging.judge import judge, only_tests_failed
@@ -62,8 +62,9 @@ class _AttemptRun:
         self._folder = work.folder(bench.out)
         facts = facts_at_run_time(work.cell, work.environment.packages, place.gpus)
         self._verdicts = in_force(work.cell, bench.today, facts)
-        # After a known flake only what failed runs again. After anything else the cell starts over.
-        carried = work.earlier[-1] if work.earlier and work.earlier[-1].is_known_flake else AttemptRecord()
+        # After a known flake or an eviction only what has not passed runs again. Otherwise the cell starts over.
+        last = work.earlier[-1] if work.earlier else AttemptRecord()
+        carried = last if last.is_known_flake or last.was_cut_short else AttemptRecord()
         self._tests = TestResults([AppliedVerdict.of(rule) for rule in self._verdicts.tests], carried.tests)
         #: What failed beside the tests in the jobs before a restart, which is no second chance.
         self._failed_before: list[Diagnosis] = []
@@ -163,6 +164,9 @@ class _AttemptRun:
         try:
             job_exit = bench.backend.runtime.run(job, log.write, out)
             records = masked_records(read_records(out), bench.secrets)
+        except JobCutShort:
+            self._keep_finished_tests(out, log)
+            raise
         finally:
             for path, was_masked in keep_artifacts(out, bench.secrets).items():
                 self._attempt.artifacts.append(str(path.relative_to(bench.out)))
@@ -176,6 +180,14 @@ class _AttemptRun:
         seen = Observation(job_exit, records, log.tail(2 * KEPT_BYTES), cell.settings, canary_due, narrows(bench.args))
         self._enter(seen)
         return seen
+
+    def _keep_finished_tests(self, out: Path, log: LogFile) -> None:
+        """The test that was running is not to blame."""
+        records = masked_records(read_records(out), self._bench.secrets)
+        finished = tuple(test for test in records.tests if test.outcome not in ("running", "not-run"))
+        seen = Observation(JobExit(exit_code=1), replace(records, tests=finished), log.tail(), self._work.cell.settings)
+        self._tests.enter(finished, seen.diagnose_test)
+        self._record.was_cut_short = True
 
     def _enter(self, seen: Observation) -> None:
         work, record = self._work, self._record

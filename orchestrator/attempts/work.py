@@ -36,6 +36,12 @@ class Work:
         return len(self.earlier) + 1
 
     @property
+    def nodes(self) -> tuple[str, ...]:
+        """Those of a cluster that the earlier attempts were on, the latest last."""
+        nodes = [record.attempt.node for record in self.earlier if record.attempt and record.attempt.node]
+        return tuple(reversed(dict.fromkeys(reversed(nodes))))
+
+    @property
     def need(self) -> Need:
         """The cell's own, but away from GPUs that failed it, and alone on its GPU if memory ran out."""
         need = need_of(self.cell)

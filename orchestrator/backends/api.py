@@ -47,6 +47,13 @@ class Builder(ABC):
         """Leaves it where other machines that share `folder` can get it. Gives any more paths that they must see."""
         return []
 
+    def publish(self, spec: EnvironmentSpec, environment: Environment) -> str:
+        """If it `has_images`: puts this very environment, with its data, into the registry as one image.
+
+        Gives its name there, by digest. Raises `NotBuilt`.
+        """
+        raise NotImplementedError
+
     def restore(self, name: str, folder: Path) -> None:
         """Takes in what `export` left, so that `build` finds the environment of that name."""
         return

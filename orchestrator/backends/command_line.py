@@ -17,6 +17,10 @@ from orchestrator.util.shell_quoting import Slot
 
 #: How long after the agent's time limit the backend steps in.
 GRACE_SECONDS = 30.0
+#: Where an image has what hwmatrix adds to it.
+IMAGE_TOP = "/hwmatrix"
+#: A container's Python is there to be installed into.
+PIP_VARIABLES = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_ROOT_USER_ACTION": "ignore"}
 _TEMPLATE = re.compile(r"\{\{\s*(source|out|args)\s*\}\}")
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.#?|(?<!\S)#[^\n]*""", re.DOTALL)
 
@@ -30,6 +34,16 @@ class Places:
     out: str
     data: str | None = None
     cache: str | None = None
+
+
+def places_in_image(job: Job) -> Places:
+    return Places(
+        agent=f"{IMAGE_TOP}/agent",
+        source=job.environment.source,
+        out=f"{IMAGE_TOP}/out",
+        data=f"{IMAGE_TOP}/data" if job.environment.data else None,
+        cache=f"{IMAGE_TOP}/cache" if job.cache else None,
+    )
 
 
 @dataclass(frozen=True)

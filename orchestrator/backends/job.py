@@ -30,6 +30,8 @@ class Environment(Struct, frozen=True, kw_only=True):
     data: str | None = None
     #: The backend's handle on the source.
     source: str = ""
+    #: Its name in the registry, by digest, if it was published for a cluster.
+    published: str | None = None
     #: Whether jobs start through the image's entrypoint.
     keeps_entrypoint: bool = False
 

@@ -117,6 +117,8 @@ class AttemptRecord(Struct, kw_only=True):
     #: The verdicts on tests, each with whether it matched any.
     test_rules: list[tuple[AppliedVerdict, bool]] = []
     gpu_verified: bool = False
+    #: Whether it was ended from outside, and `tests` holds those that had finished by then.
+    was_cut_short: bool = False
     #: Whether any test runner was seen.
     saw_runner: bool = False
     counts: Counts = Counts()

@@ -173,6 +173,20 @@ class Slurm(Struct, frozen=True, kw_only=True):
     options: tuple[str, ...] = ()
 
 
+class Kubernetes(Struct, frozen=True, kw_only=True):
+    """What a cell asks of Kubernetes, beside its GPUs, CPUs, memory and time."""
+
+    #: None is the one that the kubeconfig names.
+    namespace: str | None = None
+    queue: str | None = None
+    #: None is the vendor's whole GPU.
+    resource: str | None = None
+    #: By label, its allowed values. None leaves it to the labels that the nodes are found to have.
+    node_selector: dict[str, tuple[str, ...]] | None = None
+    #: Merged into the pod's spec, where a None deletes.
+    pod: dict[str, Any] = {}
+
+
 class Settings(Struct, frozen=True, kw_only=True):
     """`defaults`, the suite and the rules, merged for one cell. Sizes are bytes and times are seconds."""
 
@@ -212,6 +226,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     retry: Retry = Retry()
     runner: tuple[str, ...] = ()
     slurm: Slurm = Slurm()
+    kubernetes: Kubernetes = Kubernetes()
     docker: dict[str, Any] = {}
 
     @property

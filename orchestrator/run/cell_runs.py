@@ -41,7 +41,17 @@ class _Series:
 
 
 class CellRuns:
-    def __init__(self, executor: Executor, coordinator: Coordinator, collector: ResultCollector, backend: str) -> None:
+    def __init__(
+        self,
+        executor: Executor,
+        coordinator: Coordinator,
+        collector: ResultCollector,
+        backend: str,
+        *,
+        resumed: bool = False,
+    ) -> None:
+        """A `resumed` run keeps what its earlier attempts left in the cells' folders."""
+        self._is_resumed = resumed
         self._session = executor.session
         self._options = executor.session.options
         self._executor = executor
@@ -63,7 +73,8 @@ class CellRuns:
         cell, options = series.cell, self._options
         if notice := toolkit_notice(cell, series.environment.packages):
             self._session.notice(notice)
-        shutil.rmtree(cell_folder(self._session.out, cell.id), ignore_errors=True)
+        if not self._is_resumed:
+            shutil.rmtree(cell_folder(self._session.out, cell.id), ignore_errors=True)
         earlier = self._session.history.find_pass(cell.id, self._pass_key(series)) if options.cached else None
         if earlier:
             blank = self._collector.so_far(cell.id)

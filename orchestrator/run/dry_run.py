@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from orchestrator.attempts.jobs import make_job
+from orchestrator.backends.api import Backend
+from orchestrator.backends.job import Job
 from orchestrator.errors import InputError, NotBuilt, Refusal
 from orchestrator.hardware.devices import placeholder_gpus
 from orchestrator.hardware.model import Gpu
@@ -43,18 +45,20 @@ def backend_lines(session: RunSession, cells: Sequence[Cell]) -> Iterator[DryRun
     backend = session.unopened_backend()
     site = ThisMachine(session, needs_gpus=True).site_to_build(backend)
     present = site.machine.gpus if site.machine else ()
-    args = masked_args(session)
+    return lines_for(
+        cells,
+        site,
+        lambda cell: backend.runtime.describe(planned_job(session, backend, cell, _gpus_for(cell, present))),
+    )
 
-    def command_of(cell: Cell) -> str:
-        try:
-            environment = backend.builder.planned(environment_spec(cell))
-        except NotBuilt as error:
-            raise InputError(f"{cell.id}: {error}") from error
-        rules = in_force(cell, session.today).tests
-        job = make_job(cell, environment, _gpus_for(cell, present), args=args, rules=rules, canary=True)
-        return backend.runtime.describe(job)
 
-    return lines_for(cells, site, command_of)
+def planned_job(session: RunSession, backend: Backend, cell: Cell, gpus: Sequence[Gpu]) -> Job:
+    try:
+        environment = backend.builder.planned(environment_spec(cell))
+    except NotBuilt as error:
+        raise InputError(f"{cell.id}: {error}") from error
+    rules = in_force(cell, session.today).tests
+    return make_job(cell, environment, gpus, args=masked_args(session), rules=rules, canary=True)
 
 
 def _gpus_for(cell: Cell, present: Sequence[Gpu]) -> Sequence[Gpu]:

@@ -1,14 +1,16 @@
 """The seam between the run loop and the place where attempts run. Retries and statuses stay above it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.attempts.work import Work
+from orchestrator.backends.checks import Check
 from orchestrator.backends.job import Environment
+from orchestrator.hardware.model import Hardware
 from orchestrator.judging.attempt_record import AttemptRecord
 from orchestrator.plan.cell import Cell
 from orchestrator.plan.environment import EnvironmentSpec
@@ -32,6 +34,14 @@ class Submitted(NamedTuple):
     results: Results
     #: The cells that were submitted, each with its environment.
     cells: list[tuple[Cell, Environment]]
+
+
+class Findings(NamedTuple):
+    """What `doctor` prints."""
+
+    checks: list[Check]
+    #: By cell id, why it cannot run there.
+    reasons: dict[str, str | None]
 
 
 class Executor(ABC):
@@ -97,6 +107,11 @@ class Executor(ABC):
     def describe(cls, session: RunSession, cells: Sequence[Cell]) -> Iterator[DryRunLine]:
         """For --dry-run."""
         return backend_lines(session, cells)
+
+    @classmethod
+    def examine(cls, catalog: Mapping[str, Hardware], cells: Sequence[Cell]) -> Findings | None:
+        """For `doctor`, which looks at this machine itself if there is no other place to look at."""
+        return None
 
     @classmethod
     def was_used_in(cls, out: Path) -> bool:

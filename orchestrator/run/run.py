@@ -37,10 +37,10 @@ def executor_type(name: str) -> type[Executor]:
 
 def submitted_in(out: Path) -> Submitted | None:
     """The run that was left on a cluster from this folder. None if it is over."""
-    for executor in map(executor_type, tables.EXECUTORS):
-        if executor.was_used_in(out):
-            return executor.submitted(out)
-    raise InputError(f"--attach: {out} holds no run on Slurm; give the --out folder of one")
+    used = [executor for executor in map(executor_type, tables.EXECUTORS) if executor.was_used_in(out)]
+    if not used:
+        raise InputError(f"--attach: {out} holds no run on a cluster; give the --out folder of one")
+    return next(filter(None, (executor.submitted(out) for executor in used)), None)
 
 
 @contextmanager
@@ -148,7 +148,7 @@ class Run:
         sent = {cell.id for cell, _ in submitted.cells}
         for result in [result for result in self.results.cells if result.id not in sent]:
             collector.enter(result)
-        runs = CellRuns(self.executor, self._coordinator, collector, submitted.options.backends[0])
+        runs = CellRuns(self.executor, self._coordinator, collector, submitted.options.backends[0], resumed=True)
         for cell, environment in submitted.cells:
             runs.built([cell], environment)
         return runs

@@ -118,6 +118,23 @@ class SlurmEntry(Located, frozen=True, kw_only=True):
     options: Annotated[Texts, doc("Other `sbatch` options, each as `--name` or `--name=value`. They add up.")] = ()
 
 
+class KubernetesEntry(Located, frozen=True, kw_only=True):
+    """What a cell asks of Kubernetes, beside its GPUs, CPUs, memory and time."""
+
+    namespace: Annotated[Text | None, doc("By default that of the kubeconfig's context.")] = None
+    queue: Annotated[Text | None, doc("A LocalQueue of Kueue, which then decides when the cell starts.")] = None
+    resource: Annotated[
+        Text | None, doc("The cluster's name for the GPU; by default `nvidia.com/gpu` or `amd.com/gpu`.")
+    ] = None
+    node_selector: Annotated[
+        dict[Text, Texts] | None,
+        doc("`LABEL: value`, or a list of values; `{}` for any node. By default the nodes that have the hardware."),
+    ] = None
+    pod: Annotated[
+        dict[Text, Any] | None, doc("Merged into the pod's spec. The commands run in the container `cell`.")
+    ] = None
+
+
 Variables = dict[Text, Text | WordChange | Forwarded | None]
 
 
@@ -183,6 +200,9 @@ class Layer(Located, frozen=True, kw_only=True):
     retry: Annotated[RetryEntry | None, doc("When and how often a cell is tried again. Merged by key.")] = None
     runner: Annotated[Texts | None, doc("The labels of the CI runner that the cell goes to.")] = None
     slurm: Annotated[SlurmEntry | None, doc("Where the cell goes under `run --on slurm`. Merged by key.")] = None
+    kubernetes: Annotated[
+        KubernetesEntry | None, doc("Where the cell goes under `run --on kubernetes`. Merged by key.")
+    ] = None
     docker: Annotated[
         dict[Text, Any], doc("Other keyword arguments of the Docker SDK's `containers.create`. Merged by key.")
     ] = {}

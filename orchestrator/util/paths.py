@@ -1,8 +1,10 @@
 """Where hwmatrix's own files lie, and how a file is replaced."""
 
 import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
+from typing import IO
 
 _PACKAGE = Path(__file__).parents[1]
 AGENT = _PACKAGE / "agent"
@@ -21,3 +23,13 @@ def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+def write_inside(folder: Path, name: str, content: IO[bytes]) -> None:
+    """Writes a file whose name is a stranger's, unless that name leads out of the folder."""
+    target = folder / name
+    if "\0" in name or ".." in name.split("/") or folder.resolve() not in target.resolve().parents:
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with target.open("wb") as file:
+        shutil.copyfileobj(content, file)

@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+from support.kubernetes import share
 from support.releases import serve_index, use_only
 from support.runs import by_suite, statuses_of_tests, write_counter, write_inventory, write_matrix
 
@@ -11,19 +12,22 @@ from support.runs import by_suite, statuses_of_tests, write_counter, write_inven
 COUNT = 'echo >>"$STATE/$MATRIX_SUITE"; n=$(wc -l <"$STATE/$MATRIX_SUITE"); '
 
 
-@pytest.fixture(params=["local", "slurm"])
+@pytest.fixture(params=["local", "slurm", "kubernetes"])
 def on(request, project):
-    """The option that picks the executor. Either has a100s."""
+    """The option that picks the executor. Each has a100s."""
     if request.param == "local":
         write_inventory(project, "a100", "a100")
     else:
-        request.getfixturevalue("cluster")
+        request.getfixturevalue({"slurm": "cluster", "kubernetes": "kubernetes"}[request.param])
     return ("--on", request.param)
 
 
 @pytest.fixture
-def state(project):
-    return write_counter(project)
+def state(project, on):
+    folder = write_counter(project)
+    if "kubernetes" in on:
+        share(project, folder)
+    return folder
 
 
 def starts(state, suite):
@@ -103,11 +107,12 @@ def test_repro_runs_one_cell_with_its_arguments(project, on, state):
     said = project.hwmatrix("repro", "a100-n2-unit", *on, "--json", "--", "2")
     [cell] = json.loads(said.stdout)["cells"]
     assert (cell["id"], cell["status"]) == ("a100-n2-unit", "passed")
-    assert bool(cell["attempts"][0]["node"]) == ("slurm" in on)
+    assert bool(cell["attempts"][0]["node"]) == ("local" not in on)
 
 
 def test_bisect_finds_the_release(project, on, state, tmp_path):
-    run = 'echo "${SLURM_JOB_ID:+in a job}" >>"$STATE/where"; python -c "import gear"'
+    job = "${SLURM_JOB_ID:-$(ls /hwmatrix/job 2>/dev/null || true)}"
+    run = f'job={job}; echo "${{job:+in a job}}" >>"$STATE/where"; python -c "import gear"'
     write_matrix(project, {"unit": run}, backend="venv", pip=["gear"])
     with serve_index(tmp_path / "index") as index:
         use_only(project, index)
@@ -115,7 +120,7 @@ def test_bisect_finds_the_release(project, on, state, tmp_path):
         index.publish("gear", "1.1", "1.2", code="raise SystemExit('gone')")
         said = project.hwmatrix("bisect", "cpu-unit", *on, "--package", "gear", "--good", "1.0", "--bad", "1.2")
     assert said.stdout.splitlines()[-1] == "1.1"
-    assert set((state / "where").read_text().splitlines()) == {"in a job" if "slurm" in on else ""}
+    assert set((state / "where").read_text().splitlines()) == {"" if "local" in on else "in a job"}
 
 
 def test_prepare_runs_once_and_holds_no_gpu(project, on, state):

@@ -223,3 +223,19 @@ def test_every_key_is_in_a_frozen_file(root, files):
     assert set(keys_offered(shape_of(root))) == used, (
         "use the new keys in a new folder release-N, and pin their meaning"
     )
+
+
+def test_the_kubernetes_setting_merges_by_key():
+    a100, h100 = (
+        cell.settings.kubernetes for cell in open_project(DATA / "release-2-kubernetes/matrix.yaml").select().cells
+    )
+    assert (a100.namespace, a100.queue, a100.resource, a100.node_selector) == (
+        "ci",
+        "gpus",
+        None,
+        {"pool": ("gpu-a100",)},
+    )
+    assert (h100.namespace, h100.queue, h100.resource) == ("ci", None, "nvidia.com/mig-1g.10gb")
+    assert h100.node_selector == {"nvidia.com/mig.capable": ("true",), "zone": ("a", "b")}
+    container = {"name": "cell", "securityContext": {"runAsUser": 1000, "runAsGroup": 100}}
+    assert h100.pod == {"priorityClassName": "low", "containers": [container]}

@@ -2,12 +2,19 @@
 
 import pytest
 
-_BY_FIXTURE = {"base_image": "engine", "shared_cluster": "slurm"}
+_BY_FIXTURE = {"base_image": "engine", "shared_cluster": "slurm", "control_plane": "kubernetes"}
 #: For fixtures that are looked up by a parameter's name.
-_BY_PARAMETER = {"docker": "engine", "podman": "engine", "slurm": "slurm", "venv": "slow", "host": "slow"}
+_BY_PARAMETER = {
+    "docker": "engine",
+    "podman": "engine",
+    "slurm": "slurm",
+    "kubernetes": "kubernetes",
+    "venv": "slow",
+    "host": "slow",
+}
 #: These start programs.
 _SLOW_FIXTURES = {"project", "agent", "open_folder", "start"}
-_SLOW_MARKERS = {"engine", "slurm", "browser", "frameworks"}
+_SLOW_MARKERS = {"engine", "slurm", "kubernetes", "browser", "frameworks"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -18,8 +25,8 @@ def pytest_collection_modifyitems(items):
         markers = {marker.name for marker in item.iter_markers()}
         if markers & _SLOW_MARKERS or _SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker("slow")
-        if "slurm" in markers:
-            item.add_marker(pytest.mark.xdist_group("slurm"))  # One worker starts the one cluster.
+        for cluster in markers & {"slurm", "kubernetes"}:
+            item.add_marker(pytest.mark.xdist_group(cluster))  # One worker starts the one cluster.
 
 
 def _needs_of(item):
@@ -27,4 +34,4 @@ def _needs_of(item):
     needs = {_BY_FIXTURE[name] for name in item.fixturenames if name in _BY_FIXTURE}
     if "request" in item.fixturenames:
         needs |= {marker for word, marker in _BY_PARAMETER.items() if any(value == word for value in parameters)}
-    return needs
+    return needs | {"engine"} if "kubernetes" in needs else needs

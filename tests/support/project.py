@@ -12,6 +12,8 @@ class Project:
     def __init__(self, root: Path, env: dict):
         self.root = root
         self.env = env
+        #: Settings that `write_matrix` adds.
+        self.defaults = {}
         self.out = root.parent / "out"
         root.mkdir(parents=True, exist_ok=True)
 

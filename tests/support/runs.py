@@ -7,7 +7,7 @@ QUICK_RETRY = {"retry": {"wait": "0"}}
 
 def write_matrix(project, suites, *, backend="host", matrix=None, rules=(), **defaults):
     """JSON is YAML, and spares the tests any quoting."""
-    spec = {"backend": backend, "defaults": {**QUICK_RETRY, **defaults}, "suites": suites}
+    spec = {"backend": backend, "defaults": {**QUICK_RETRY, **project.defaults, **defaults}, "suites": suites}
     spec["matrix"] = matrix or {"hardware": "cpu"}
     if rules:
         spec["rules"] = list(rules)

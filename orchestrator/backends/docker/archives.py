@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import shutil
 import stat
 import tarfile
 import tempfile
@@ -16,6 +15,7 @@ from typing import IO, Any
 from orchestrator.errors import BackendError
 from orchestrator.packages.indexes.settings import Files
 from orchestrator.source.snapshot import Entry, Snapshot
+from orchestrator.util.paths import write_inside
 
 Owner = tuple[int, int]
 Member = tuple[tarfile.TarInfo, Iterable[bytes]]
@@ -124,13 +124,8 @@ def unpack(archive: IO[bytes], out: Path) -> None:
 
 def keep(name: str, content: IO[bytes], out: Path) -> None:
     """Writes a file that a cell made, unless its name leads out of `out`."""
-    target = out / name
-    if "\0" in name or ".." in name.split("/") or out.resolve() not in target.resolve().parents:
-        return
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("wb") as file:
-            shutil.copyfileobj(content, file)
+        write_inside(out, name, content)
     except OSError as error:
         raise BackendError(f"cannot keep the container's output: {error}") from error
 

@@ -3,11 +3,12 @@
 import re
 from pathlib import Path
 
+from orchestrator.backends.command_line import IMAGE_TOP
 from orchestrator.plan.cell import Source
 from orchestrator.source.snapshot import original
 from orchestrator.util.digests import digest
 
-TOP = "/hwmatrix"
+TOP = IMAGE_TOP
 AGENT = f"{TOP}/agent"
 OUT = f"{TOP}/out"
 DATA = f"{TOP}/data"
@@ -17,8 +18,6 @@ CONTEXT = f"{TOP}/context"
 #: Made only if the base lacks the row's Python.
 VENV = f"{TOP}/python"
 
-#: A container's Python is there to be installed into.
-PIP_VARIABLES = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_ROOT_USER_ACTION": "ignore"}
 
 BOOTSTRAP_IMAGE = "hwmatrix-bootstrap:bookworm"
 UV_VOLUME = "hwmatrix-uv-cache"

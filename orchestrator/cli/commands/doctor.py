@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator import tables
 from orchestrator.backends.checks import Check
-from orchestrator.cli.running import backend_names
+from orchestrator.cli.running import add_executor_option, backend_names
 from orchestrator.doctor.examination import examine
 from orchestrator.errors import Exit
 from orchestrator.project import nearest_file, open_project
@@ -18,12 +18,14 @@ EXAMPLES = """\
 examples:
   hwmatrix doctor                   the machine, and which cells of the nearest matrix.yaml can run on it
   hwmatrix doctor --backend venv    the same for a machine that is not meant to have containers
+  hwmatrix doctor --on kubernetes   the cluster, your rights on it, and which cells it would take
 
 The exit code is 3 if there is a problem, and otherwise 0."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backend", help=f"one of {', '.join(tables.BACKENDS)} (default: the file's, or docker)")
+    add_executor_option(parser)
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
 
 
@@ -31,7 +33,7 @@ def execute(options: argparse.Namespace) -> int:
     file = options.file or nearest_file()
     project = open_project(file) if file else None
     with open_view(0) as view:
-        checks, reasons = examine(project, backend_names(project, options), view)
+        checks, reasons = examine(project, backend_names(project, options), view, options.on)
     if options.json:
         found = {"checks": checks, "cells": [{"id": id, "reason": reason} for id, reason in reasons.items()]}
         print_json(found, sys.stdout)

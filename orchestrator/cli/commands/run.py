@@ -32,6 +32,7 @@ examples:
   hwmatrix run --baseline main        say which failures are new in this change
   hwmatrix run a100 --dry-run         print docker run lines
   hwmatrix run --on slurm --detach    submit every cell to the cluster, and return
+  hwmatrix run --on kubernetes        run every cell as a Job, and follow them
   hwmatrix run --attach               follow that run to its report
 """
 
@@ -48,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_baseline_options(parser)
     parser.add_argument("--detach", action="store_true", help="with --on: return once the jobs are submitted")
     parser.add_argument(
-        "--attach", nargs="?", const="", metavar="DIR", help="follow a run on Slurm again (default: the last one)"
+        "--attach", nargs="?", const="", metavar="DIR", help="follow a cluster's run again (default: the last one)"
     )
     # How a job of a run on Slurm learns what is left of its cell's budget.
     parser.add_argument("--job-attempts", type=positive, help=argparse.SUPPRESS)
@@ -71,7 +72,7 @@ def execute(options: argparse.Namespace) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     if options.detach and not (options.on and executor_type(options.on).detaches):
-        raise InputError("--detach is for a run on a cluster; add --on slurm")
+        raise InputError("--detach is for a run on a cluster; add --on slurm or --on kubernetes")
     project = project_of(options)
     selection = selection_of(project, options)
     if options.within:

@@ -1,34 +1,38 @@
 """Submits each attempt as a Slurm job, and reads what the job left."""
 
-import shlex
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from orchestrator.attempts.work import Work
+from orchestrator.backends.checks import Check, from_sentence
 from orchestrator.backends.job import Environment
 from orchestrator.errors import MachineError, Refusal
 from orchestrator.executors.slurm.client import Client, SlurmUnreachable
-from orchestrator.executors.slurm.folder import Folder, Planned, SlurmJobState, Submission, Ticket
+from orchestrator.executors.slurm.folder import Folder, SlurmJobState, SlurmSubmission, Ticket
 from orchestrator.executors.slurm.nodes import OtherNodes
 from orchestrator.executors.slurm.outcome import read_job
 from orchestrator.executors.slurm.queue import NotShared, Queue
 from orchestrator.executors.slurm.request import Request, checked_requests, sbatch_line
 from orchestrator.executors.slurm.sharing import sharing_doubts
-from orchestrator.executors.slurm.submission import submitted_run
+from orchestrator.hardware.model import Hardware
 from orchestrator.judging.attempt_record import AttemptRecord
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
 from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.results.record import Results
-from orchestrator.results.store import FILE_NAME, locate
+from orchestrator.results.store import locate
 from orchestrator.run.admission import admit
+from orchestrator.run.cluster.executor import ClusterExecutor, refused_cells
+from orchestrator.run.cluster.submission import Submission
 from orchestrator.run.dry_run import DryRunLine, lines_for, masked_args
-from orchestrator.run.executor import Answer, Executor, Submitted
+from orchestrator.run.executor import Answer, Findings
 from orchestrator.run.session import RunSession
 from orchestrator.run.sites import Admitted, any_site, open_backend
 from orchestrator.source.freeze import freeze
@@ -39,26 +43,15 @@ _PATIENCE, _SHORT_PATIENCE = 900, 30
 _QUICKEST_POLL, _SLOWEST_POLL = 1.0, 20.0
 #: Login nodes allow few threads.
 _READERS = 8
-#: How many runs are in the queue under --until-fail with no --repeat.
-_ENDLESS_WIDTH = 8
 
 
-class SlurmExecutor(Executor):
-    detaches = True
-    # A submission is recorded whole, so that whoever attaches builds nothing.
-    gather_seconds = None
+class SlurmExecutor(ClusterExecutor[Request, SlurmSubmission]):
+    folder_type = Folder
 
     def __init__(self, session: RunSession, results: Results) -> None:
         super().__init__(session, results)
         self._folder = Folder(session.out)
-        session.until_the_end.enter_context(self._folder.held())
-        if results.run == session.run_id:
-            self._folder.start_afresh()
-        self._requests: dict[str, Request] = {}
         self._shared_paths: set[Path] = set()
-        #: Work that waits for the submission to be recorded.
-        self._first: list[tuple[Work, Answer]] = []
-        self._queue: Queue | None = None
         self._began = self._next_poll = time.monotonic()
         self._was_heard = False
 
@@ -69,7 +62,9 @@ class SlurmExecutor(Executor):
         wanted = [cell for cell in cells if not isinstance(admit(cell, site), Refusal)]
         client = Client(session.stop, session.progress.notice, _SHORT_PATIENCE, {})
         partitions = client.partitions()
-        self._requests = checked_requests(wanted, client, partitions)
+        self.requests, reasons = checked_requests(wanted, client, partitions)
+        if reasons:
+            raise refused_cells(reasons)
         for text in sharing_doubts({"the run's folder": session.out, "hwmatrix": paths.AGENT.parent}, partitions):
             session.progress.notice(text)
         freeze(session.project, wanted, self._folder.source, session.out)
@@ -79,52 +74,48 @@ class SlurmExecutor(Executor):
     def stage(self, spec: EnvironmentSpec, environment: Environment, cells: Sequence[Cell]) -> None:
         self._shared_paths.update(self.admitted.backend.builder.export(spec, environment, self._folder.images))
 
-    def resume(self) -> None:
-        submission = self._folder.submission()
-        self._requests = {cell: planned.request for cell, planned in submission.cells.items()}
-        self._follow(submission)
+    def extended(self, common: Submission[Request]) -> SlurmSubmission:
+        return SlurmSubmission(
+            **asdict(common),
+            python=sys.executable,
+            settings=machine_settings().for_other_machines,
+            shared=tuple(map(str, (self._folder.source, sys.executable, paths.AGENT, *sorted(self._shared_paths)))),
+        )
 
-    def submit(self, work: Work) -> Answer:
-        answer: Answer = Future()
-        if self._queue:
-            self._ask(self._queue, work, answer)
-        else:
-            self._first.append((work, answer))
-        return answer
+    def follow(self, submission: SlurmSubmission) -> None:
+        session = self.session
+        self._submission = submission
+        client = Client(session.stop, session.notice, _PATIENCE, submission.settings)
+        self._other_nodes = OtherNodes(client)
+        self._readers = session.resources.enter_context(ThreadPoolExecutor(_READERS, "read"))
+        self._queue = Queue(self._folder, submission, client, session.progress)
+        self._began = time.monotonic()
 
-    def serve(self) -> float | None:
-        if self._first:
-            self._record_submission()
-        if self._queue is None:
-            return None
+    def ask(self, work: Work, answer: Answer) -> None:
+        ticket, request = _ticket(work), self.requests[work.cell.id]
+        if work.earlier:
+            self._folder.save_earlier_attempts(ticket, work.earlier)
+            request = self._other_nodes.best(request, work)
+        ended = self._queue.ask(ticket, request, work.cell.settings.retry.attempts - len(work.earlier))
+        ended.add_done_callback(lambda _: self._readers.submit(self._answer, ticket, ended.result(), answer))
+
+    def poll(self) -> float:
         if time.monotonic() >= self._next_poll:
-            self._poll(self._queue)
+            self._step()
             now = time.monotonic()
             self._next_poll = now + min(max(_QUICKEST_POLL, (now - self._began) / 30), _SLOWEST_POLL)
         return self._next_poll - time.monotonic()
 
-    def cancel(self) -> None:
-        while self._first:
-            self._first.pop()[1].set_result([AttemptRecord(refusal=Refusal("cancelled"))])
-        if self._queue:
-            self._queue.cancel(Client(threading.Event(), self.session.notice, _SHORT_PATIENCE, {}))
-            self._queue.release()
-
-    def width(self) -> int:
-        return self.session.options.repeat or _ENDLESS_WIDTH
-
-    def hardware_of(self, cell: Cell) -> object:
-        return self._requests[cell.id]
+    def withdraw(self) -> None:
+        self._queue.cancel(Client(threading.Event(), self.session.notice, _SHORT_PATIENCE, {}))
+        self._queue.release()
 
     def has_other_machine(self, work: Work) -> bool:
-        was_submitted = self._queue is not None and self._queue.was_submitted(_ticket(work))
-        return was_submitted or self._other_nodes.untried(self._requests[work.cell.id], work) is not None
+        was_submitted = self._queue.was_submitted(_ticket(work))
+        return was_submitted or self._other_nodes.untried(self.requests[work.cell.id], work) is not None
 
     def unsent(self) -> int | None:
-        return self._queue.unsent() if self._queue and self._was_heard else None
-
-    def finish(self) -> None:
-        self._folder.close()
+        return self._queue.unsent() if self._was_heard else None
 
     @classmethod
     def describe(cls, session: RunSession, cells: Sequence[Cell]) -> Iterator[DryRunLine]:
@@ -134,83 +125,25 @@ class SlurmExecutor(Executor):
         return lines_for(cells, any_site(session), lambda cell: sbatch_line(cell, session.project.file, options))
 
     @classmethod
-    def was_used_in(cls, out: Path) -> bool:
-        return Folder(out).jobs.is_dir()
-
-    @classmethod
-    def submitted(cls, out: Path) -> Submitted | None:
-        folder = Folder(out)
-        return submitted_run(folder) if folder.is_open else None
-
-    def _record_submission(self) -> None:
-        session, options = self.session, self.session.options
-        first, self._first = self._first, []
-        environments = {id(work.environment): work.environment for work, _ in first}
-        places = {key: place for place, key in enumerate(environments)}
-        cells = {
-            work.cell.id: Planned(
-                request=self._requests[work.cell.id],
-                environment=work.environment.name,
-                built=places[id(work.environment)],
-                pins=work.cell.pins,
-                for_baseline=work.cell.for_baseline,
-            )
-            for work, _ in first
-        }
-        submission = Submission(
-            results=self.results,
-            file=str(session.project.file),
-            backend=self.admitted.backend.name,
-            python=sys.executable,
-            args=options.args,
-            settings=machine_settings().for_other_machines,
-            most_jobs=options.jobs,
-            fail_fast=options.fail_fast,
-            cells=cells,
-            shared=tuple(map(str, (self._folder.source, sys.executable, paths.AGENT, *sorted(self._shared_paths)))),
-            environments=list(environments.values()),
-            repeat=options.repeat,
-            until_fail=options.until_fail,
-            repro=options.repro,
-            unexcused=options.unexcused,
-        )
-        self._folder.save_submission(submission)
-        if options.is_remembered:
-            session.history.remember(None, session.out / FILE_NAME)  # So that a bare --attach finds it.
-        queue = self._follow(submission)
-        for work, answer in first:
-            self._ask(queue, work, answer)
-
-    def _follow(self, submission: Submission) -> Queue:
-        session = self.session
-        self._submission = submission
-        client = Client(session.stop, session.notice, _PATIENCE, submission.settings)
-        self._other_nodes = OtherNodes(client)
-        self._readers = session.resources.enter_context(ThreadPoolExecutor(_READERS, "read"))
-        self._queue = Queue(self._folder, submission, client, session.progress)
-        self._began = time.monotonic()
-        if not session.options.detach:
-            again = shlex.join(["hwmatrix", "run", "--attach", str(session.out)])
-            session.progress.notice(f"if this process ends, the jobs go on: {again}")
-        return self._queue
-
-    def _poll(self, queue: Queue) -> None:
+    def examine(cls, catalog: Mapping[str, Hardware], cells: Sequence[Cell]) -> Findings:
         try:
-            self._was_heard = queue.step(self.session.stop)
+            client = Client(threading.Event(), lambda text: None, 0, {})
+            partitions = client.partitions()
+            _, reasons = checked_requests(cells, client, partitions)
+        except MachineError as error:
+            problem = from_sentence("cluster", "problem", str(error))
+            return Findings([problem], {cell.id: "there is no cluster" for cell in cells})
+        return Findings([Check("cluster", "ok", f"Slurm, with the partitions {', '.join(partitions)}")], dict(reasons))
+
+    def _step(self) -> None:
+        try:
+            self._was_heard = self._queue.step(self.session.stop)
         except NotShared:
             self.cancel()
             self._folder.close()
             raise
         except SlurmUnreachable as error:
             raise MachineError(f"{error}\nThe jobs are left as they are; 'hwmatrix run --attach' goes on.") from None
-
-    def _ask(self, queue: Queue, work: Work, answer: Answer) -> None:
-        ticket, request = _ticket(work), self._requests[work.cell.id]
-        if work.earlier:
-            self._folder.save_earlier_attempts(ticket, work.earlier)
-            request = self._other_nodes.best(request, work)
-        ended = queue.ask(ticket, request, work.cell.settings.retry.attempts - len(work.earlier))
-        ended.add_done_callback(lambda _: self._readers.submit(self._answer, ticket, ended.result(), answer))
 
     def _answer(self, ticket: Ticket, ending: SlurmJobState, answer: Answer) -> None:
         session = self.session

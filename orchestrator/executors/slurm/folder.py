@@ -1,25 +1,20 @@
 """What a run keeps where its nodes can see it. With this and the queue, any process can take the run up again."""
 
-import fcntl
 import os
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import msgspec
 from msgspec import Struct
 
-from orchestrator.backends.job import Environment
-from orchestrator.errors import InputError
 from orchestrator.judging.attempt_record import AttemptRecord
-from orchestrator.plan.cell import ForBaseline, Pins
-from orchestrator.results.record import Results
 from orchestrator.results.store import write
+from orchestrator.run.cluster.folder import ClusterFolder, read_state
+from orchestrator.run.cluster.submission import Submission
 from orchestrator.util.encoding import encode
 
-T = TypeVar("T")
 #: In a job's folder: the records of its attempts.
 RECORDS = "attempts.json"
 
@@ -37,40 +32,13 @@ class Ticket(NamedTuple):
         return f"{self.cell}{run}.{self.number}"
 
 
-class Planned(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What a cell's jobs need that the matrix file does not say."""
-
-    request: tuple[str, ...]
-    #: The name of the environment that was built for it, and its place in `Submission.environments`.
-    environment: str | None = None
-    built: int | None = None
-    pins: Pins = Pins()
-    for_baseline: ForBaseline = ForBaseline()
-
-
-class Submission(Struct, kw_only=True):
-    """A run that is on the cluster. Fields are only added, since hwmatrix may be upgraded while jobs wait."""
-
-    #: Blank, but for the cells that need no job.
-    results: Results
-    #: The matrix file in the checkout.
-    file: str
-    backend: str
+class SlurmSubmission(Submission[tuple[str, ...]], kw_only=True):
     #: With the hwmatrix that jobs run.
     python: str
-    args: tuple[str, ...]
     #: The HWMATRIX_ variables, which the shell of whoever attaches may lack.
     settings: dict[str, str]
-    most_jobs: int | None
-    fail_fast: bool
-    cells: dict[str, Planned]
     #: Paths that a node must see.
     shared: tuple[str, ...]
-    environments: list[Environment] = []
-    repeat: int | None = 1
-    until_fail: bool = False
-    repro: tuple[str, ...] = ()
-    unexcused: bool = False
 
 
 class Batch(Struct, kw_only=True):
@@ -91,53 +59,27 @@ class SlurmJobState(Struct, frozen=True, kw_only=True):
     refusal: str | None = None
 
 
-class Folder:
+class Folder(ClusterFolder[SlurmSubmission]):
     """The `slurm` folder in a run's own."""
 
+    name = "slurm"
+    submission_type = SlurmSubmission
+
     def __init__(self, out: Path) -> None:
-        self.out = out
-        self.top = out / "slurm"
+        super().__init__(out)
         #: A job claims its ticket by making a folder here, which only one can.
         self.jobs = self.top / "jobs"
-        self.state = self.top / "state"
-        self.source = self.state / "source"
         self.images = self.state / "images"
-        self._submission = self.state / "submission.json"
 
     @classmethod
     def around(cls, job: Path) -> "Folder":
         """The one that has this job's folder."""
         return cls(job.parents[2])
 
-    @property
-    def is_open(self) -> bool:
-        return self._submission.exists()
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        self.top.mkdir(exist_ok=True)
-        with (self.top / "lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"{self.out}: another hwmatrix is following this run; wait for it") from None
-            except OSError:
-                pass  # Some cluster file systems have no locks. The jobs' claims still keep work from running twice.
-            yield
-
     def start_afresh(self) -> None:
-        if self.is_open:
-            raise InputError(
-                f"{self.out} holds a run that is still on Slurm; "
-                "finish or cancel it through 'hwmatrix run --attach', or choose another --out"
-            )
-        for folder in (self.state, self.jobs):
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-
-    def close(self) -> None:
-        self._submission.unlink(missing_ok=True)
-        shutil.rmtree(self.state, ignore_errors=True)
+        super().start_afresh()
+        shutil.rmtree(self.jobs, ignore_errors=True)
+        self.jobs.mkdir()
 
     def job(self, ticket: Ticket) -> Path:
         return self.jobs / str(ticket)
@@ -150,34 +92,21 @@ class Folder:
             return (self.job(ticket) / "node").read_text(errors="replace").strip()
         return ""
 
-    def submission(self) -> Submission:
-        return _read(self._submission, Submission)
-
-    def save_submission(self, submission: Submission) -> None:
-        write(self._submission, encode(submission))
-
     def earlier_attempts(self, ticket: str) -> list[AttemptRecord]:
         file = self.state / "earlier" / f"{ticket}.json"
-        return _read(file, list[AttemptRecord]) if file.exists() else []
+        return read_state(file, list[AttemptRecord]) if file.exists() else []
 
     def save_earlier_attempts(self, ticket: Ticket, records: Sequence[AttemptRecord]) -> None:
         write(self.state / "earlier" / f"{ticket}.json", encode(records))
 
     def batches(self) -> dict[int, Batch]:
-        return {int(file.stem): _read(file, Batch) for file in self.state.glob("batches/[0-9]*.json")}
+        return {int(file.stem): read_state(file, Batch) for file in self.state.glob("batches/[0-9]*.json")}
 
     def save_batch(self, number: int, batch: Batch) -> None:
         write(self.state / "batches" / f"{number}.json", encode(batch))
 
     def endings(self) -> dict[str, SlurmJobState]:
-        return {file.stem: _read(file, SlurmJobState) for file in self.state.glob("endings/*.json")}
+        return {file.stem: read_state(file, SlurmJobState) for file in self.state.glob("endings/*.json")}
 
     def save_ending(self, ticket: Ticket, ending: SlurmJobState) -> None:
         write(self.state / "endings" / f"{ticket}.json", encode(ending))
-
-
-def _read(file: Path, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(file.read_bytes(), type=kind)
-    except msgspec.DecodeError as error:
-        raise InputError(f"{file}: cannot be read ({error}); use the hwmatrix that submitted the run") from None

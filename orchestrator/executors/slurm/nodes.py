@@ -20,12 +20,12 @@ class OtherNodes:
 
     def untried(self, request: Request, work: Work) -> Request | None:
         """The request without every node tried so far, if the cluster has another."""
-        return self._without(request, _nodes(work))
+        return self._without(request, work.nodes)
 
     def best(self, request: Request, work: Work) -> Request:
         """For an untried node, or else for any but the last, or else for any."""
         with suppress(Cancelled):
-            return self.untried(request, work) or self._without(request, _nodes(work)[-1:]) or request
+            return self.untried(request, work) or self._without(request, work.nodes[-1:]) or request
         return request
 
     def _without(self, request: Request, nodes: Sequence[str]) -> Request | None:
@@ -36,10 +36,6 @@ class OtherNodes:
         if key not in self._can_start:
             self._can_start[key] = self._client.objection(narrower) is None
         return narrower if self._can_start[key] else None
-
-
-def _nodes(work: Work) -> list[str]:
-    return [record.attempt.node for record in work.earlier if record.attempt and record.attempt.node]
 
 
 def _avoiding(request: Request, nodes: Sequence[str]) -> Request:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.errors import Cause, InputError, Refusal
-from orchestrator.executors.slurm.folder import RECORDS, Folder, SlurmJobState, Submission, Ticket
+from orchestrator.executors.slurm.folder import RECORDS, Folder, SlurmJobState, SlurmSubmission, Ticket
 from orchestrator.executors.slurm.old_jobs import records_in
 from orchestrator.executors.slurm.script import unseen_path
 from orchestrator.judging.attempt_record import AttemptFailure, AttemptRecord
@@ -40,7 +40,7 @@ class JobReport(Struct):
 
 
 def read_job(
-    folder: Folder, submission: Submission, ticket: Ticket, ending: SlurmJobState, stop: threading.Event
+    folder: Folder, submission: SlurmSubmission, ticket: Ticket, ending: SlurmJobState, stop: threading.Event
 ) -> JobReport:
     """With at least one record, and with paths relative to the run's folder."""
     if ending.refusal:
@@ -79,7 +79,9 @@ def _is_whole(report: JobReport, ending: SlurmJobState) -> bool:
     return not (ending.state in ("PREEMPTED", "CANCELLED") and report.records[-1].failure)
 
 
-def _what_became_of(submission: Submission, job: Path, node: str, ending: SlurmJobState) -> AttemptFailure | Refusal:
+def _what_became_of(
+    submission: SlurmSubmission, job: Path, node: str, ending: SlurmJobState
+) -> AttemptFailure | Refusal:
     if ending.state == "CANCELLED":
         return Refusal("cancelled", "its job was cancelled")
     if ending.state is None and not job.exists():

@@ -16,7 +16,7 @@ from orchestrator.attempts.events import Progress
 from orchestrator.errors import InputError
 from orchestrator.executors.slurm import script
 from orchestrator.executors.slurm.client import Client, SlurmRejected, SlurmUnreachable, Task
-from orchestrator.executors.slurm.folder import Batch, Folder, SlurmJobState, Submission, Ticket
+from orchestrator.executors.slurm.folder import Batch, Folder, SlurmJobState, SlurmSubmission, Ticket
 from orchestrator.executors.slurm.request import Request
 from orchestrator.util.text import abbreviated_list
 
@@ -46,7 +46,7 @@ class _Order:
 class Queue:
     """The run's jobs that are in Slurm, or wait for room there."""
 
-    def __init__(self, folder: Folder, submission: Submission, client: Client, progress: Progress) -> None:
+    def __init__(self, folder: Folder, submission: SlurmSubmission, client: Client, progress: Progress) -> None:
         self._folder = folder
         self._submission = submission
         self._client = client

@@ -7,7 +7,7 @@ from pathlib import Path
 from orchestrator.attempts.attempt import MOST_RESTARTS
 from orchestrator.attempts.jobs import need_of
 from orchestrator.backends.command_line import one_line
-from orchestrator.errors import MACHINE_CAUSES, InputError, suggestion
+from orchestrator.errors import MACHINE_CAUSES, suggestion
 from orchestrator.executors.slurm.client import Client, Partition, SlurmRejected
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
@@ -42,11 +42,13 @@ def request_of(cell: Cell, attempts: int, most_minutes: int | None = None) -> Re
     return (*_ALWAYS, *(f"--{name}={value}" for name, value in wanted.items() if value), *whole_node, *slurm.options)
 
 
-def checked_requests(cells: Sequence[Cell], client: Client, partitions: Mapping[str, Partition]) -> dict[str, Request]:
-    """By cell id. Raises InputError with every request that the cluster would refuse or never start."""
+def checked_requests(
+    cells: Sequence[Cell], client: Client, partitions: Mapping[str, Partition]
+) -> tuple[dict[str, Request], dict[str, str]]:
+    """By cell id: the requests, and why the cluster would refuse or never start some of them."""
     requests: dict[str, Request] = {}
     objections: dict[Request, str | None] = {}
-    troubled: dict[str, list[str]] = {}
+    reasons: dict[str, str] = {}
     for cell in cells:
         try:
             request = requests[cell.id] = request_of(cell, _attempts_in_one_job(cell), _most_minutes(cell, partitions))
@@ -58,11 +60,8 @@ def checked_requests(cells: Sequence[Cell], client: Client, partitions: Mapping[
                     "with what sinfo -o '%P %G %c %m %f' lists, or select other cells"
                 )
         except SlurmRejected as refusal:
-            troubled.setdefault(str(refusal), []).append(cell.id)
-    if troubled:
-        more = {why: f" and {len(ids) - 1} more" if len(ids) > 1 else "" for why, ids in troubled.items()}
-        raise InputError(*(f"{ids[0]}{more[why]}: {why}" for why, ids in troubled.items()))
-    return requests
+            reasons[cell.id] = str(refusal)
+    return requests, reasons
 
 
 def sbatch_line(cell: Cell, file: Path, options: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from orchestrator.executors.slurm.folder import Folder, Submission, Ticket
+from orchestrator.executors.slurm.folder import Folder, SlurmSubmission, Ticket
 
 #: A job that cannot see the Nth shared path, from 0, exits with this plus N.
 FIRST_UNSEEN = 90
@@ -12,7 +12,7 @@ FIRST_UNSEEN = 90
 OPTIONS = ("--chdir=/", "--output=/dev/null", "--export=ALL")
 
 
-def array_script(folder: Folder, submission: Submission, attempts: Mapping[Ticket, int]) -> str:
+def array_script(folder: Folder, submission: SlurmSubmission, attempts: Mapping[Ticket, int]) -> str:
     """`attempts`: the tickets in the order of their tasks, each with what is left of its cell's budget."""
     file = folder.source / Path(submission.file).name
     run = shlex.join([submission.python, "-m", "orchestrator", "run"])
@@ -35,5 +35,5 @@ def array_script(folder: Folder, submission: Submission, attempts: Mapping[Ticke
     return "\n".join([*lines, ""])
 
 
-def unseen_path(submission: Submission, exit_code: int) -> str | None:
+def unseen_path(submission: SlurmSubmission, exit_code: int) -> str | None:
     return dict(enumerate(submission.shared, FIRST_UNSEEN)).get(exit_code)

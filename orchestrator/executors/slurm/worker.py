@@ -12,13 +12,13 @@ from orchestrator.backends.job import Environment
 from orchestrator.errors import MACHINE_CAUSES, BackendError, BackendUnavailable, Cancelled, HwmatrixError, Refusal
 from orchestrator.executors.slurm.folder import RECORDS, Folder
 from orchestrator.executors.slurm.outcome import JobReport
-from orchestrator.executors.slurm.submission import submitted_cell
 from orchestrator.judging.attempt_record import AttemptFailure, AttemptRecord, Setting
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
 from orchestrator.results.record import Attempt
 from orchestrator.results.store import write
 from orchestrator.run.builds import start_builds
+from orchestrator.run.cluster.submission import submitted_cell
 from orchestrator.run.coordinator import Coordinator
 from orchestrator.run.run import executor_type
 from orchestrator.run.session import RunSession

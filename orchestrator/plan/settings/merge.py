@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import structs
 
 from orchestrator.errors import InputError, Place, Problem
-from orchestrator.plan.cell import Base, Dependencies, EnvChange, Facts, Retry, Settings, Slurm, Source
+from orchestrator.plan.cell import Base, Dependencies, EnvChange, Facts, Kubernetes, Retry, Settings, Slurm, Source
 from orchestrator.plan.matrix.vocabulary import Vocabulary
-from orchestrator.plan.settings import slurm_options, templates, values
+from orchestrator.plan.settings import kubernetes, slurm_options, templates, values
 from orchestrator.spec import model
 from orchestrator.spec.types import Text
 from orchestrator.spec.units import parse_duration, parse_size
@@ -24,6 +24,7 @@ _COMBINED = (
     "install_env",
     "retry",
     "slurm",
+    "kubernetes",
     "docker",
     "pass_env",
     "apt",
@@ -169,6 +170,8 @@ class _Converter:
                 return self.retry(layers)
             case "slurm":
                 return self.slurm(layers)
+            case "kubernetes":
+                return self.kubernetes(layers)
             case "docker":
                 return self.docker(layers)
         return str(last) if isinstance(last, str) else last
@@ -264,6 +267,29 @@ class _Converter:
             options = merged.options + self.each(slurm_options.option, filter(None, layer.options))
             merged = structs.replace(merged, **named, options=options)
         return merged
+
+    def kubernetes(self, layers: Iterable[model.KubernetesEntry | None]) -> Kubernetes:
+        merged: dict[str, Any] = {}
+        for layer in layers:
+            if layer is None:
+                merged = {}
+                continue
+            for key, place in layer.places.items():
+                value = getattr(layer, key, None)
+                if value is None or value == "":
+                    merged.pop(key, None)
+                elif key == "node_selector":
+                    merged[key] = {
+                        self.parse(kubernetes.label_name, name) or "": self.each(kubernetes.label_value, allowed)
+                        for name, allowed in value.items()
+                    }
+                elif key == "pod":
+                    pod = {str(name): templates.map_texts(part, str) for name, part in value.items()}
+                    self.problems += (Problem(f"kubernetes: {text}", place) for text in kubernetes.pod_mistakes(pod))
+                    merged[key] = kubernetes.merged(merged.get(key), pod)
+                else:
+                    merged[key] = self.parse(kubernetes.PARSERS[key], value)
+        return Kubernetes(**merged)
 
     def docker(self, layers: Iterable[dict[Text, Any]]) -> dict[str, Any]:
         options = {key: templates.map_texts(value, str) for layer in layers for key, value in layer.items()}

@@ -47,7 +47,7 @@ def test_settings_become_the_request(project):
         ("--on slurm", 3, "there is no Slurm here"),
         ("--detach", 2, "add --on slurm"),
         ("--attach", 2, "no run of"),
-        ("--attach .", 2, "holds no run on Slurm"),
+        ("--attach .", 2, "holds no run on a cluster"),
         ("unit --fail-fast --attach", 2, "takes no"),
     ],
 )

@@ -19,7 +19,7 @@ from orchestrator.backends.docker.building.workshop import Workshop
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.images import Image
 from orchestrator.backends.docker.registry import saved_images
-from orchestrator.backends.docker.registry.layers import registry_address
+from orchestrator.backends.docker.registry.layers import Registry, registry_address
 from orchestrator.backends.docker.runtime.containers import Containers
 from orchestrator.backends.job import Environment
 from orchestrator.build_context import BuildContext, Log
@@ -30,6 +30,7 @@ from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import Pins
 from orchestrator.plan.environment import EnvironmentSpec
 from orchestrator.util import build_locks
+from orchestrator.util.digests import digest
 
 
 class DockerBuilder(Builder):
@@ -115,6 +116,10 @@ class DockerBuilder(Builder):
             saved_images.save(self._engine, environment, folder, self._context, spec.retry)
         self._data.export(spec, environment, folder)
         return []
+
+    def publish(self, spec: EnvironmentSpec, environment: Environment) -> str:
+        key, image = digest(environment.id, environment.data), functools.partial(self._data.in_one_image, environment)
+        return Registry(self._engine, self._context).publish(key, environment.name, spec.retry, image)
 
     def restore(self, name: str, folder: Path) -> None:
         saved_images.load(self._engine, name, folder, self._context.stop)

@@ -2,7 +2,10 @@
 
 import functools
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from docker.types import Mount
 
@@ -48,13 +51,33 @@ class PreparedData:
         def save(log: Log) -> None:
             folder.mkdir(exist_ok=True)
             image = made_image(self._engine, environment.id)
-            with self._workshop.unstarted(image, self._mount(image, volume)) as box, box.get(layout.DATA) as archive:
-                if archive is None:
-                    raise BackendError(f"the volume {volume} is gone", cause="engine")
-                with (folder / f"{volume}.tar").open("wb") as saved:
-                    shutil.copyfileobj(archive, saved)
+            with self._archive(image, volume) as archive, (folder / f"{volume}.tar").open("wb") as saved:
+                shutil.copyfileobj(archive, saved)
 
         self._context.steps.once(f"save-{volume}", f"the archive of the data for {spec.suite}", spec.retry, save)
+
+    @contextmanager
+    def in_one_image(self, environment: Environment) -> Iterator[Image]:
+        """The environment's image with its data as one more layer, which lasts only as long as the block."""
+        image, volume = made_image(self._engine, environment.id), environment.data
+        if volume is None:
+            yield image
+            return
+        name = layout.image_name("data", self._context.run_id, image.id, volume)
+        with self._archive(image, volume) as archive, self._workshop.unstarted(image) as container:
+            container.put(layout.TOP, archive)
+            self._workshop.save(container, image, name, image.labels, {}, environment.source)
+        try:
+            yield made_image(self._engine, name)
+        finally:
+            self._engine.find("remove an image", lambda: self._engine.api.remove_image(name, force=True, noprune=True))
+
+    @contextmanager
+    def _archive(self, image: Image, volume: str) -> Iterator[IO[bytes]]:
+        with self._workshop.unstarted(image, self._mount(image, volume)) as box, box.get(layout.DATA) as archive:
+            if archive is None:
+                raise BackendError(f"the volume {volume} is gone", cause="engine")
+            yield archive
 
     def look_in(self, folder: Path) -> None:
         """From now on, data that was exported to this folder is unpacked, and not prepared again."""

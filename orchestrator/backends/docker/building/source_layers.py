@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain
 
 from orchestrator.backends.caches import cache_name, cache_scope
+from orchestrator.backends.command_line import PIP_VARIABLES
 from orchestrator.backends.docker import archives, layout
 from orchestrator.backends.docker.building import install_records
 from orchestrator.backends.docker.building.layer_maker import LayerMaker
@@ -131,7 +132,7 @@ class SourceLayers:
             "HWMATRIX_CACHE": layout.CACHE,
             "UV_CACHE_DIR": f"{layout.CACHE}/uv",
             "PIP_CACHE_DIR": f"{layout.CACHE}/pip",
-            **layout.PIP_VARIABLES,
+            **PIP_VARIABLES,
             "UV_LINK_MODE": "copy",
         }
         held = self._workshop.inventory(parent).packages

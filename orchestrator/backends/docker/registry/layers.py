@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TypeVar
 
 from orchestrator.backends.docker import layout
@@ -124,6 +124,25 @@ class Registry:
             return True
 
         return self._step(f"push-{image.name}", f"registry's copy of {image.name}", retry, push)
+
+    def publish(self, key: str, label: str, retry: Retry, image: Callable[[], AbstractContextManager[Image]]) -> str:
+        """Pushes one image under a tag of `key`, unless that is there, and gives its name by digest.
+
+        A layer's own name would not do: another machine may have pushed other packages under it.
+        """
+        reference = f"{self.address}/hwmatrix:pod-{key}"
+
+        def push(log: Log) -> str:
+            held = None
+            with suppress(BackendError):  # The push meets the same trouble, and says more of it.
+                held = None if self._context.rebuild else self._transfers.digest(reference)
+            if held is None:
+                with build_locks.building(reference, self._context.stop), image() as made, self._untagged(reference):
+                    self._tag(made, reference)
+                    self._transfers.push(reference, log)
+            return f"{self.address}/hwmatrix@{held or self._transfers.digest(reference)}"
+
+        return self._step(f"publish-{key}", f"registry's copy of {label}", retry, push)
 
     def _is_there(self, name: str, origin: str) -> bool:
         """What was built on the stand-in never displaces the real thing, and always gives way to it."""

@@ -14,7 +14,7 @@ from orchestrator.backends.api import Host, Runtime
 from orchestrator.backends.caches import cache_name
 from orchestrator.backends.cell_indexes import CellIndexes
 from orchestrator.backends.checks import Check
-from orchestrator.backends.command_line import secret_values, time_limit
+from orchestrator.backends.command_line import PIP_VARIABLES, secret_values, time_limit
 from orchestrator.backends.docker import archives, entrypoints, layout
 from orchestrator.backends.docker.checks import check_access, check_disks, check_engine
 from orchestrator.backends.docker.engine.connection import Engine
@@ -156,7 +156,7 @@ class DockerRuntime(Runtime):
         if not self._indexes.are_for(job):
             return {}
         env = self._indexes.env(layout.CONTEXT, own_network=job.network != "host")
-        arguments["environment"] = layout.PIP_VARIABLES | env | arguments["environment"]
+        arguments["environment"] = PIP_VARIABLES | env | arguments["environment"]
         if self._indexes.files:
             arguments["mounts"] = [*arguments.get("mounts", ()), VolumeMount(layout.CONTEXT, None)]
         return self._indexes.files
