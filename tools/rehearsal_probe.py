@@ -57,8 +57,10 @@ def unresolved(libraries: list[Path]) -> dict[str, list[str]]:
 
 def sought_in_vain(trace: str) -> set[str]:
     """From the dynamic loader's trace, which also shows what is opened by name. Any version of a library will do."""
-    loaded = {name.partition(".so")[0] for name in re.findall(r"calling init: \S*/(\S+)", trace)}
-    return {name for name in re.findall(r"find library=(\S+)", trace) if name.partition(".so")[0] not in loaded}
+    # One that was found is never started if what needs it also needs the driver.
+    files = map(Path, re.findall(r"(?:calling init: |trying file=)(\S+)", trace))
+    found = {file.name.partition(".so")[0] for file in files if file.is_file()}
+    return {name for name in re.findall(r"find library=(\S+)", trace) if name.partition(".so")[0] not in found}
 
 
 def canary_problems(exit_code: int, output: str, not_found: set[str]) -> list[str]:

@@ -39,6 +39,15 @@ def test_a_library_that_is_opened_by_name_is_missed_too():
     assert probe.sought_in_vain(done.stderr) == {"libcusolver.so.99"}
 
 
+def test_what_was_found_is_not_missed_when_the_load_stops_at_the_driver(tmp_path):
+    driver = make_library(tmp_path / "gone" / "libcuda.so.99")
+    framework = make_library(tmp_path / "lib" / "libours.so", make_library(tmp_path / "lib" / "libcudnn.so.99"), driver)
+    env = {"LD_DEBUG": "libs", "LD_LIBRARY_PATH": framework.parent}
+    program = f"import ctypes; ctypes.CDLL('{framework}')"
+    done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
+    assert probe.sought_in_vain(done.stderr) == {"libcuda.so.99"}
+
+
 @pytest.mark.parametrize(
     ("exit_code", "output", "not_found", "problems"),
     [
