@@ -14,6 +14,7 @@ from orchestrator.plan import lint
 from orchestrator.plan.cell import Cell, Selection
 from orchestrator.plan.planner import Planner
 from orchestrator.plan.select import reach, selection
+from orchestrator.plan.select.changes import Change
 from orchestrator.plan.select.parser import SelectionParser
 from orchestrator.spec.model import Spec
 from orchestrator.spec.reader import display_name, in_file_order, read_leniently
@@ -82,10 +83,15 @@ class Project:
         cover: int | None = None,
         shard: tuple[int, int] | None = None,
         within: str | None = None,
+        change: Change | None = None,
     ) -> Selection:
         """`within` is a second selection to intersect with. Valid words that match nothing give no cells."""
         request = SelectionParser(self.planner).read(words, within)
-        return selection.select(self.planner, request if cover is None else request._replace(cover=cover), shard)
+        if cover is not None:
+            request = request._replace(cover=cover)
+        if change:
+            return selection.select_for_change(self.planner, request, shard, change)
+        return selection.select(self.planner, request, shard)
 
 
 def open_project(file: str | Path | None) -> Project:

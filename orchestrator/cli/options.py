@@ -4,12 +4,14 @@ import argparse
 import re
 
 from orchestrator.plan.cell import Selection
+from orchestrator.plan.select.changes import Change
 from orchestrator.project import Project, open_project
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
     add_words(parser)
     add_cover(parser)
+    add_changed(parser)
     parser.add_argument("--shard", type=_shard, metavar="I/N", help="only part I of N equal parts")
 
 
@@ -17,6 +19,10 @@ def add_cover(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cover", type=positive, metavar="N", help="only enough cells to have every combination of N values"
     )
+
+
+def add_changed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--changed", metavar="REF", help="only the suites that the change since REF can affect")
 
 
 def add_words(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +37,16 @@ def project_of(options: argparse.Namespace) -> Project:
 
 def selection_of(project: Project, options: argparse.Namespace) -> Selection:
     within = getattr(options, "within", None)
-    return project.select(options.selection, cover=options.cover, shard=options.shard, within=within)
+    change = change_of(project, options)
+    return project.select(options.selection, cover=options.cover, shard=options.shard, within=within, change=change)
+
+
+def change_of(project: Project, options: argparse.Namespace) -> Change | None:
+    if options.changed is None:
+        return None
+    from orchestrator.source.changes import change_since  # A listing need not wait for this.
+
+    return change_since(options.changed, project.file)
 
 
 def positive(text: str) -> int:

@@ -13,8 +13,11 @@ from orchestrator.plan.environment import environment_spec
 from orchestrator.plan.planner import Planner
 from orchestrator.plan.settings import templates
 from orchestrator.project import Project
+from orchestrator.source.checkout import repository_top
 from orchestrator.spec.model import ImageEntry
 from orchestrator.spec.types import Text
+from orchestrator.util import globs
+from orchestrator.util.git import ask_git
 
 
 def missing_files(project: Project) -> Iterator[Problem]:
@@ -33,8 +36,23 @@ def missing_files(project: Project) -> Iterator[Problem]:
             yield Problem(str(failure), line.place)
         except (OSError, ValueError) as error:
             yield Problem(f"pip: cannot read '{line}': {error}", line.place)
+    yield from _paths_that_name_nothing(project)
     yield from _dependency_mistakes(project, "conda", {"dependencies": None})
     yield from _dependency_mistakes(project, "dependencies", {"conda": ()})
+
+
+def _paths_that_name_nothing(project: Project) -> Iterator[Problem]:
+    """A typo, or a folder that has moved: changes to what was meant may then leave the suite out."""
+    patterns = [pattern for suite in project.planner.rules.suites.values() for pattern in suite.written.paths]
+    doubtful = [each for each in patterns if not each.startswith("!") and not os.path.lexists(project.root / each)]
+    top = repository_top(project.root)
+    names = ask_git(top, "ls-files", "--cached", "--others", "--exclude-standard") if doubtful else None
+    if names is None:
+        return
+    files = [os.path.relpath(top / os.fsdecode(name), project.root) for name in names]
+    for pattern in doubtful:
+        if not any(globs.is_chosen(file, [pattern]) for file in files):
+            yield Problem(f"paths: '{pattern}' matches no file, so it selects the suite for no change", pattern.place)
 
 
 def _dependency_mistakes(project: Project, key: str, without: dict[str, Any]) -> Iterator[Problem]:

@@ -312,6 +312,15 @@ class Part(Struct, frozen=True):
     digest: str
 
 
+class LeftOut(Struct, frozen=True):
+    """A suite that `--changed` does not select."""
+
+    suite: str
+    #: The ids of the cells that would have been selected. Empty in a matrix that is too large to list.
+    cells: tuple[str, ...]
+    reason: str
+
+
 class Selection(Struct, frozen=True, kw_only=True):
     """The cells that a command line or a profile picks."""
 
@@ -327,5 +336,6 @@ class Selection(Struct, frozen=True, kw_only=True):
     part: Part | None = None
     #: For each thing that was asked for by name, the ids of its cells. One of them must run.
     asked_for: tuple[tuple[str, ...], ...] = ()
+    not_selected: tuple[LeftOut, ...] = ()
     #: What a run of it is to point out.
     notices: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from orchestrator.plan.planner import Planner, describe
 from orchestrator.plan.settings.rules import Rule, Suite
 from orchestrator.plan.settings.shell_habits import shell_habits
 from orchestrator.spec.conditions import ALWAYS, Condition, OneOf, all_of
+from orchestrator.spec.types import Text
 
 #: Commands that start no pytest. Anything else might, as a script or a make target can.
 _NO_PYTEST = re.compile(
@@ -29,8 +30,27 @@ def mistakes(planner: Planner) -> Iterator[Problem]:
         if not planner.is_huge:
             planner.everything  # noqa: B018
         yield from _test_rule_mistakes(planner)
+        yield from _change_glob_mistakes(planner)
     except InputError as error:
         yield from error.problems
+
+
+def _change_globs(planner: Planner) -> Iterator[tuple[str, Sequence[Text]]]:
+    """Each list that `--changed` goes by, with its key."""
+    yield "ignore_changes", planner.spec.ignore_changes
+    for suite in planner.rules.suites.values():
+        yield "paths", suite.written.paths
+
+
+def _change_glob_mistakes(planner: Planner) -> Iterator[Problem]:
+    for key, patterns in _change_globs(planner):
+        for pattern in patterns:
+            path = pattern.removeprefix("!")
+            if not path.strip() or path.startswith(("/", "~")) or "\\" in path or "{" in path:
+                form = "a path or a glob from the folder of matrix.yaml, with / and no braces"
+                yield Problem(f"{key}: '{pattern}' must be {form}", pattern.place)
+        if patterns and all(pattern.startswith("!") for pattern in patterns):
+            yield Problem(f"{key}: these only exclude, so they name no file; begin with '**'", patterns[0].place)
 
 
 def _included_row_mistakes(planner: Planner) -> Iterator[Problem]:

@@ -166,6 +166,8 @@ class Plan(Struct, kw_only=True):
     digest: str | None = None
     #: This run's place among them: index from 1, and count.
     shard: tuple[int, int] | None = None
+    #: The suites that --changed left out.
+    not_selected: list[str] = []
 
 
 class Checkout(Struct, kw_only=True):

@@ -23,6 +23,7 @@ def blank_results(session: RunSession, selection: Selection) -> Results:
         cover=selection.cover,
         digest=part.digest if part else None,
         shard=(part.index, part.count) if part else None,
+        not_selected=[left_out.suite for left_out in selection.not_selected],
     )
     repro_options = _options_to_reproduce(session, plan)
     cells = [

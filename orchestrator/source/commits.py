@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestrator.util.git import ask_git, run_git
 
+DEEPEN = "a shallow clone needs 'git fetch --unshallow', or `fetch-depth: 0`"
 _MOST_ANCESTORS = 20_000
 #: A results file may name anything as its commit, and git would take some names for options.
 _HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -62,6 +63,16 @@ def files_changed(top: Path, old: str, new: str) -> set[str] | None:
     if not (_HASH.fullmatch(old) and _HASH.fullmatch(new)):
         return None
     return _paths(top, "diff-tree", "-r", "--name-only", "--no-renames", old, new)
+
+
+def uncommitted_files(top: Path) -> set[str] | None:
+    """Edited, deleted, or new and not ignored. Unlike `git diff`, this leaves the index as it is."""
+    lines = _paths(top, "status", "--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
+    return None if lines is None else {line[len("XY ") :] for line in lines}
+
+
+def is_shallow(folder: Path) -> bool:
+    return _words(folder, "rev-parse", "--is-shallow-repository") == ["true"]
 
 
 def _paths(top: Path, *question: str) -> set[str] | None:

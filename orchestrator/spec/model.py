@@ -213,6 +213,9 @@ class Suite(Layer, frozen=True, kw_only=True):
 
     when: Annotated[Text | None, doc("A condition; by default every row.")] = None
     tier: Annotated[Text | None, doc("`L0`, `L1` and so on, to select by.")] = None
+    paths: Annotated[
+        Texts, doc("Globs, `!` to exclude. Under `--changed` the suite runs only if one of these files has changed.")
+    ] = ()
 
 
 class Rule(Layer, frozen=True, kw_only=True):
@@ -278,3 +281,6 @@ class Spec(Located, frozen=True, kw_only=True):
     rules: Annotated[tuple[Rule, ...], doc("Settings and verdicts for some cells.")] = ()
     hardware: Annotated[dict[str, HardwareEntry], doc("Additions to the built-in catalog, by name.")] = {}
     profiles: Annotated[dict[Text, Text | Profile], doc("Named selections.")] = {}
+    ignore_changes: Annotated[
+        Texts, doc("Globs, `!` to exclude. Under `--changed`, a change to these files does not run everything.")
+    ] = ()

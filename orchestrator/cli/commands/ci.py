@@ -2,15 +2,16 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from orchestrator.ci import comments, scripts
 from orchestrator.ci.documents import as_json, as_yaml
 from orchestrator.ci.jobs import CiJob, plan_builds, plan_tests
 from orchestrator.ci.systems import buildkite, github, gitlab
-from orchestrator.cli.options import add_cover, add_words, project_of
+from orchestrator.cli.options import add_changed, add_cover, add_words, change_of, project_of
 from orchestrator.errors import Exit, HwmatrixError, InputError
 from orchestrator.history.durations import read_durations
 from orchestrator.machine_settings import machine_settings
@@ -18,6 +19,7 @@ from orchestrator.plan.cell import Selection
 from orchestrator.plan.select import condition_writer
 from orchestrator.plan.verdicts import in_force, utc_today
 from orchestrator.project import Project
+from orchestrator.util.text import escape_line, print_lines
 
 EXAMPLES = """\
 examples:
@@ -41,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("system", choices=list(_SYSTEMS))
     add_words(parser)
     add_cover(parser)
+    add_changed(parser)
     parser.add_argument("--comment", metavar="TEXT", help="a pull request's comment, whose command narrows SEL")
     parser.add_argument("--durations", type=Path, metavar="FILE", help="an earlier results.json, to balance the jobs")
     parser.add_argument("--builds", action="store_true", help="github: the jobs that build the images instead")
@@ -53,6 +56,7 @@ def execute(options: argparse.Namespace) -> int:
         raise InputError(f"--builds is for github; the {options.system} pipeline has them if HWMATRIX_REGISTRY is set")
     project = project_of(options)
     selection = _selection(project, options)
+    print_lines(map(escape_line, selection.notices), sys.stderr)
     tests = _tests(project, selection, options)
     cells = [cell for job in tests for cell in job.cells]
     build_runner = tuple(label.strip() for label in options.build_runner.split(",") if label.strip())
@@ -72,28 +76,26 @@ def execute(options: argparse.Namespace) -> int:
 
 def _selection(project: Project, options: argparse.Namespace) -> Selection:
     words = [word for word in options.selection if word.strip()]
-    if options.comment is None:
-        selection = project.select(words, cover=options.cover)
-    else:
-        selection = _asked_in_comment(project, words, options)
+    select = partial(project.select, words, cover=options.cover, change=change_of(project, options))
+    selection = select() if options.comment is None else _asked_in_comment(project, select, options)
     if selection.part:
         raise InputError("'part:' names one job of a plan, and ci makes a whole plan; leave it out")
     return selection
 
 
-def _asked_in_comment(project: Project, words: Sequence[str], options: argparse.Namespace) -> Selection:
+def _asked_in_comment(project: Project, select: Callable[..., Selection], options: argparse.Namespace) -> Selection:
     asked = comments.selection_in(options.comment)
     if asked is None:
         raise NoJobs(f"no jobs: the comment has no line that starts with {comments.FORMS}")
     try:
-        return project.select(words, cover=options.cover, within=asked or None)
+        return select(within=asked or None)
     except InputError as unknown:
         # The names that people see on the pull request are those of jobs.
         try:
-            jobs = _tests(project, project.select(words, cover=options.cover), options)
+            jobs = _tests(project, select(), options)
         except HwmatrixError:
             raise unknown from None
-    return project.select(words, cover=options.cover, within=comments.with_job_names(asked, jobs))
+    return select(within=comments.with_job_names(asked, jobs))
 
 
 def _tests(project: Project, selection: Selection, options: argparse.Namespace) -> list[CiJob]:

@@ -9,7 +9,7 @@ from orchestrator.plan.cell import Selection
 from orchestrator.plan.matrix.size import approximately
 from orchestrator.plan.planner import describe
 from orchestrator.project import Project
-from orchestrator.util.text import counted, print_json, print_lines
+from orchestrator.util.text import counted, escape_line, print_json, print_lines
 
 EXAMPLES = """\
 examples:
@@ -30,14 +30,18 @@ def execute(options: argparse.Namespace) -> int:
     project = project_of(options)
     selection = selection_of(project, options)
     if options.json:
-        listing = {"cells": [{"id": cell.id, "axes": cell.axes} for cell in selection.cells]}
-        pruned = {"pruned": [{"axes": row.axes, "reason": row.reason} for row in selection.pruned]}
-        print_json(listing | pruned if options.pruned else listing, sys.stdout)
+        listing: dict[str, object] = {"cells": [{"id": cell.id, "axes": cell.axes} for cell in selection.cells]}
+        if options.pruned:
+            listing["pruned"] = [{"axes": row.axes, "reason": row.reason} for row in selection.pruned]
+        if options.changed is not None:
+            listing["not_selected"] = selection.not_selected
+        print_json(listing, sys.stdout)
     else:
         lines = [cell.id for cell in selection.cells]
         if options.pruned:
             lines += (f"pruned {describe(row.axes)}: {row.reason}" for row in selection.pruned)
         print_lines(lines, sys.stdout)
+    print_lines(map(escape_line, selection.notices), sys.stderr)
     if selection.cover or not options.json:
         print_lines([_summary(project, selection, options)], sys.stderr)
     return Exit.OK
@@ -56,6 +60,6 @@ def _summary(project: Project, selection: Selection, options: argparse.Namespace
             summary += f"a matrix of {approximately(project.planner.combinations())} combinations"
     if selection.pruned:
         summary += f"; {counted(len(selection.pruned), 'row')} pruned" + ("" if options.pruned else " (see --pruned)")
-    elif not selection.cells and not options.shard:
+    elif not selection.cells and not (options.shard or selection.not_selected):
         summary += "; 'hwmatrix explain' says why"
     return summary

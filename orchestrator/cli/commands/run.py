@@ -22,6 +22,7 @@ from orchestrator.report.reused_folder import folder_of_session, taken_over
 from orchestrator.report.watch import watched_session
 from orchestrator.results.store import load
 from orchestrator.run.run import executor_type, submitted_in
+from orchestrator.util.text import escape_line, print_lines
 
 EXAMPLES = """\
 examples:
@@ -29,6 +30,7 @@ examples:
   hwmatrix run jax a100 L0            JAX's L0 suites on the A100
   hwmatrix run cpu -- -k conv         pass arguments to the cells' last command
   hwmatrix run --failed               what failed last time
+  hwmatrix run --changed main         only the suites that this change can affect
   hwmatrix run --baseline main        say which failures are new in this change
   hwmatrix run a100 --dry-run         print docker run lines
   hwmatrix run --on slurm --detach    submit every cell to the cluster, and return
@@ -100,7 +102,7 @@ def _run(options: argparse.Namespace) -> int:
 def _with_accounts(project: Project, selection: Selection, options: argparse.Namespace) -> Selection:
     """With what the run must answer for: the words that were typed, and the warnings of `check`."""
     whole = selection
-    if options.shard and options.selection:
+    if (options.shard or selection.not_selected) and options.selection:
         whole = project.select(options.selection, cover=options.cover, within=options.within)
     asked_for, notices = project.accounted_for(whole, options.selection)
     if options.within:
@@ -109,7 +111,7 @@ def _with_accounts(project: Project, selection: Selection, options: argparse.Nam
     warnings = [str(warning) for warning in warnings_of(project, today=date.min)]
     if len(warnings) > _MOST_WARNINGS:
         warnings[_MOST_WARNINGS:] = [f"'hwmatrix check' has {len(warnings) - _MOST_WARNINGS} more warnings"]
-    return replace(selection, asked_for=asked_for, notices=(*notices, *warnings))
+    return replace(selection, asked_for=asked_for, notices=(*selection.notices, *notices, *warnings))
 
 
 def _attach(options: argparse.Namespace) -> int:
@@ -166,6 +168,10 @@ def _failed_last_time(project: Project, selection: Selection) -> Selection:
 def _say_why_empty(selection: Selection, options: argparse.Namespace) -> None:
     if options.failed:
         print("Nothing ran: none of the selected cells failed last time.", file=sys.stderr)
+        return
+    if selection.not_selected:
+        lines = ["Nothing ran: the change affects no selected suite.", *map(escape_line, selection.notices)]
+        print_lines(lines, sys.stderr)
         return
     print("Nothing ran: the selection matches no cell; 'hwmatrix explain' says why.", file=sys.stderr)
     for reason in dict.fromkeys(row.reason for row in selection.pruned):

@@ -13,9 +13,7 @@ from orchestrator.results.identity import same_checkout
 from orchestrator.results.record import Checkout, Results, RunFacts
 from orchestrator.results.store import FILE_NAME
 from orchestrator.source.checkout import MOST_CHANGES
-from orchestrator.source.commits import ancestors, branch_named, files_changed, files_in, merge_base, resolve
-
-_DEEPEN = "a shallow clone needs 'git fetch --unshallow', or `fetch-depth: 0`"
+from orchestrator.source.commits import DEEPEN, ancestors, branch_named, files_changed, files_in, merge_base, resolve
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ def open_baseline(word: str, top: Path, tested_commit: str | None) -> Baseline:
     base = merge_base(top, commit, tested_commit or "")
     if base is None:
         tested = f"the tested commit {tested_commit[:12]}" if tested_commit else "results that name no commit"
-        raise InputError(f"--baseline: git finds no merge base of '{word}' and {tested}; {_DEEPEN}")
+        raise InputError(f"--baseline: git finds no merge base of '{word}' and {tested}; {DEEPEN}")
     return Baseline(top, Checkout(commit=base, branch=branch_named(top, word)))
 
 

@@ -3,11 +3,13 @@
 from msgspec import structs
 
 from orchestrator.errors import InputError
-from orchestrator.plan.cell import Cell, Pruned, Selection
+from orchestrator.plan.cell import Cell, LeftOut, Pruned, Selection
 from orchestrator.plan.matrix.vocabulary import SUITE_FACTS
 from orchestrator.plan.planner import ID, QUICK_TO_LIST, Plan, Planner, named_ids
+from orchestrator.plan.select.changes import Change, Effect, effect_of
 from orchestrator.plan.select.parser import Request
-from orchestrator.spec.conditions import Condition, conjuncts
+from orchestrator.spec.conditions import Condition, Not, OneOf, all_of, conjuncts
+from orchestrator.util.text import abbreviated_list
 
 
 def select(planner: Planner, request: Request, shard: tuple[int, int] | None = None) -> Selection:
@@ -26,6 +28,33 @@ def select(planner: Planner, request: Request, shard: tuple[int, int] | None = N
 
     part_cells, part = shards.shard(selection.cells, *shard)
     return structs.replace(selection, cells=part_cells, part=part)
+
+
+def select_for_change(planner: Planner, request: Request, shard: tuple[int, int] | None, change: Change) -> Selection:
+    """Suites are left out before a cover is made, so that it covers those that remain."""
+    paths = {name: suite.written.paths for name, suite in planner.rules.suites.items() if suite.written.paths}
+    effect = effect_of(change, paths, planner.spec.ignore_changes)
+    if not effect.left_out:
+        notice = f"--changed leaves nothing out: {effect.reason}"
+        return structs.replace(select(planner, request, shard), notices=(notice,))
+    unaffected = OneOf.of("suite", effect.left_out)
+    selection = select(planner, request._replace(condition=all_of([request.condition, Not(unaffected)])), shard)
+    left_out = _left_out(planner, all_of([request.condition, unaffected]), effect)
+    return structs.replace(selection, not_selected=left_out, notices=tuple(map(_in_words, left_out)))
+
+
+def _left_out(planner: Planner, condition: Condition, effect: Effect) -> tuple[LeftOut, ...]:
+    if planner.is_huge:
+        return tuple(LeftOut(suite, (), effect.reason) for suite in effect.left_out)
+    ids: dict[str, list[str]] = {}
+    for cell in matching(planner, condition).cells:
+        ids.setdefault(cell.suite, []).append(cell.id)
+    return tuple(LeftOut(suite, tuple(ids[suite]), effect.reason) for suite in ids)
+
+
+def _in_words(left_out: LeftOut) -> str:
+    cells = f" ({abbreviated_list(left_out.cells)})" if left_out.cells else ""
+    return f"not selected: the suite {left_out.suite}{cells}, since {left_out.reason}"
 
 
 def matching(planner: Planner, condition: Condition) -> Plan:
