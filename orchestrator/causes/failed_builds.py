@@ -137,13 +137,14 @@ _REMEDIES: list[tuple[str, Callable[[str, str], str | None]]] = [
     (r"fatal: not a (git) repository", _always("add `source: {include: [.git]}`")),
     (r"requires a different Python: \S+ not in '(.+)'", _for_python),
     (r"Python version \(\S+\) does not satisfy Python(\S+(?:, ?<\S+)?)", _for_python),
+    (r"(\S+) .*does not exist \(perhaps a typo or a missing channel", _always("mend it in `conda`")),
 ]
 _NOT_FOUND = re.compile(r"([\w./+-]+): (?:command )?not found$")
 
 
 def explain(log: str) -> Explanation | None:
     """By the last error that says anything. None if there is nothing to add to the line that `classify` finds."""
-    lines = [line.strip().removeprefix("╰─> ") for line in lines_of(log)[-_LAST_LINES:]]
+    lines = [line.strip().removeprefix("╰─> ").removeprefix("└─ ") for line in lines_of(log)[-_LAST_LINES:]]
     errors = list(dict.fromkeys(line for line in lines if _COMPILER_ERROR.match(line)))
     for number, line in reversed(list(enumerate(lines))):
         if line in errors:

@@ -50,6 +50,16 @@ def test_trouble_that_was_overcome_gives_no_advice(log):
     assert explain(log) is None
 
 
+def test_a_package_that_conda_lacks_is_named():
+    log = """
+    error    libmamba Could not solve for environment specs
+        The following package could not be installed
+        └─ tiles =* * does not exist (perhaps a typo or a missing channel).
+    critical libmamba Could not solve for environment specs
+    """
+    assert explain(log).reason.startswith("tiles =* * does not exist")
+
+
 def test_the_summary_has_the_errors_and_the_remedy(project):
     project.write("a.c", "int f(void) { return first; }\nint g(void) { return second; }")
     suites = {"broken": {"install": "gcc -c a.c; echo never"}, "lacking": {"install": "PATH=/nowhere; gfortran a.f"}}
