@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from orchestrator.errors import HwmatrixError, InputError
 from orchestrator.plan.cell import ForBaseline, Selection
-from orchestrator.project import Project
 from orchestrator.results.record import FAILING, Checkout, Results
 from orchestrator.results.store import save
 from orchestrator.source.checkout import repository_top
@@ -23,6 +22,7 @@ from orchestrator.util.text import counted, escape_line
 # The modules that weigh failures are imported once there are any, so that a green run need not wait for them.
 if TYPE_CHECKING:
     from orchestrator.history.standings.baseline import Baseline
+    from orchestrator.project import Project
     from orchestrator.run.run import Run
 
 
