@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 from orchestrator.history.analysis.periods import LATELY, newest_time
 from orchestrator.history.store.database import Database, StoreUnusable, reading
-from orchestrator.history.store.loading import WHOLE_CELL, Card, StoredResult, StoredTry, cards_at, load_results
+from orchestrator.history.store.loading import (
+    WHOLE_CELL,
+    Card,
+    StoredResult,
+    StoredTry,
+    cards_at,
+    load_results,
+    with_test,
+)
 from orchestrator.results.combine import TestKey
 
 #: So many attempts in a row must run their tests on a card to clear it of a device fault.
@@ -93,7 +101,7 @@ class Cards:
         return True
 
     def _passes(self, test: TestKey, cells: set[str], project: int) -> Iterator[_Seen]:
-        for result in (result for cell in cells for result in self._by_cell[project, cell] if result.has(test)):
+        for result in (result for cell in cells for result in with_test(self._by_cell[project, cell], test)):
             yield from (_Seen(result, each) for each in result.tries(test) if each.cards and not each.errors)
 
 

@@ -1,13 +1,12 @@
 """What got slower, and which tests no longer run."""
 
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
 from orchestrator.history.store.database import Database
-from orchestrator.history.store.loading import StoredResult
-from orchestrator.history.store.packing import TestSet, has, members, unpack_times
+from orchestrator.history.store.loading import Part, StoredResult, with_test
+from orchestrator.history.store.packing import has, members, unpack_times
 from orchestrator.results.combine import TestKey
 
 #: A change is told of for so many of the cell's runs.
@@ -66,32 +65,39 @@ def slowdowns(database: Database, results: Sequence[StoredResult], names: Mappin
     alike = [each for each in runs if each.status != "failed" or (runs[-1].status == "failed" and each.ran > 1)]
     if step := _step_up([(result, result.seconds or 0.0) for result in alike]):
         yield Slowdown(runs[-1].cell, None, *step)
-    times = functools.cache(lambda result: _test_times(database, result))
-    for number, seconds in times(runs[-1]).items():
-        if seconds >= _LEAST_SECONDS and _may_be_slower(number, seconds, runs, times):
-            passes = [run for run in runs if number in times(run) and names[number] not in run.troubled]
-            if step := _step_up([(run, times(run)[number]) for run in passes]):
-                yield Slowdown(runs[-1].cell, names[number][0], *step)
+    times = _Times(database)
+    for number in times.not_quick(runs[-1]):
+        test = names[number]
+        passes = [run for run in with_test(runs, test) if test not in run.troubled]
+        # Most tests are as fast as they were, and for those the runs in between need not be read.
+        if not any(times.of(passes[-1], number) >= _SLOWER * times.of(run, number) for run in passes[:2]):
+            continue
+        if step := _step_up([(run, times.of(run, number)) for run in passes]):
+            yield Slowdown(runs[-1].cell, test[0], *step)
 
 
-def _may_be_slower(
-    number: int, seconds: float, runs: list[StoredResult], times: Callable[[StoredResult], dict[int, float]]
-) -> bool:
-    """Spares reading the times of every run, as most tests are as fast as they were."""
-    return any(seconds >= _SLOWER * times(run).get(number, 0.0) for run in runs[:2])
+class _Times:
+    """Reads the times of a result's tests when they are first needed."""
 
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._by_part: dict[int, Sequence[float]] = {}
 
-def _test_times(database: Database, result: StoredResult) -> dict[int, float]:
-    seconds: dict[int, float] = {}
-    for part in result.parts:
-        for (packed,) in database.execute("SELECT seconds FROM test_times WHERE result = ?", [part.id]):
-            seconds.update(zip(_members(part.ran & ~1), unpack_times(packed), strict=False))
-    return seconds
+    def _in(self, part: Part) -> Sequence[float]:
+        if part.id not in self._by_part:
+            row = self._database.execute("SELECT seconds FROM test_times WHERE result = ?", [part.id]).fetchone()
+            self._by_part[part.id] = unpack_times(row[0]) if row else ()
+        return self._by_part[part.id]
 
+    def of(self, result: StoredResult, number: int) -> float:
+        part = next(part for part in result.parts if has(part.ran, number))
+        tests_before = part.ran & ~1 & ((1 << number) - 1)
+        return self._in(part)[tests_before.bit_count()]
 
-@functools.lru_cache(maxsize=32)
-def _members(tests: TestSet) -> list[int]:
-    return members(tests)
+    def not_quick(self, result: StoredResult) -> Iterator[int]:
+        for part in result.parts:
+            timed = zip(members(part.ran & ~1), self._in(part), strict=False)
+            yield from (number for number, seconds in timed if seconds >= _LEAST_SECONDS)
 
 
 def _step_up(series: list[tuple[StoredResult, float]]) -> tuple[float, float, StoredResult] | None:

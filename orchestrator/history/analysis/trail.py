@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from orchestrator.history.analysis.cards import Cards
 from orchestrator.history.analysis.likeness import all_among
 from orchestrator.history.analysis.periods import LATELY, RECENTLY
-from orchestrator.history.store.loading import StoredResult
+from orchestrator.history.store.loading import StoredResult, with_test
 from orchestrator.history.tries import Error
 from orchestrator.results.combine import TestKey
 
@@ -38,19 +38,17 @@ class Trail:
         self.test = test
         self._cards = cards
         #: Those in which it ran.
-        self.results = [result for result in results if result.has(test)]
+        self.results = with_test(results, test)
         troubled = [result for result in self.results if test in result.troubled]
         self._blamed = {result for result in troubled if cards.blamed(result, test)}
         #: Those in which it failed at least once, and no card explains it.
         self.failed = [result for result in troubled if result not in self._blamed]
 
     def tally(self, results: Sequence[StoredResult] | None = None) -> Tally:
-        runs = failures = 0
-        for result in self.results if results is None else results:
-            runs += result.repeats
-            if self.test in result.troubled:
-                failures += min(result.repeats, sum(bool(each.errors) for each in result.tries(self.test)))
-        return Tally(runs, failures)
+        results = self.results if results is None else results
+        troubled = [result for result in results if self.test in result.troubled]
+        failures = (min(result.repeats, result.troubled[self.test].failures) for result in troubled)
+        return Tally(sum(result.repeats for result in results), sum(failures))
 
     def errors_in(self, result: StoredResult) -> list[Error]:
         return result.troubled[self.test].errors if self.test in result.troubled else []
@@ -86,11 +84,7 @@ class Trail:
     @cached_property
     def _proofs(self) -> list[StoredResult]:
         sources = {result.source for result in self.failed}
-        passed_in = {
-            result.setting
-            for result in self.results
-            if result.source in sources and not all(each.errors for each in result.tries(self.test))
-        }
+        passed_in = {result.setting for result in self.results if result.source in sources and result.passed(self.test)}
         return [result for result in self.failed if result.setting in passed_in]
 
     def _errors_on_sound_cards(self, result: StoredResult) -> list[Error]:
@@ -103,8 +97,7 @@ class Trail:
             return "flaky" if flaky_errors else "passing"
         if not flaky_errors or not all_among(self.errors_in(streak[-1]), flaky_errors):
             return "failing"
-        tries = [each for result in streak for each in result.tries(self.test)]
-        if not all(each.errors for each in tries):
+        if any(result.passed(self.test) for result in streak):
             return "flaky"
         before = self.tally(self.results[: self.results.index(streak[0])])
         return "flaky" if before.explains(len(streak)) else "failing"

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
+from msgspec.structs import replace
+
 from orchestrator.history.analysis.cards import Cards, Suspicion, device_faults
 from orchestrator.history.analysis.periods import LATELY
 from orchestrator.history.store.adding import Adder, run_key, runs_in
 from orchestrator.history.store.database import StoreUnusable, empty_store, reading
 from orchestrator.history.store.loading import StoredResult, load_results
 from orchestrator.history.store.projects import ProjectKey, find_projects
+from orchestrator.history.tries import is_troubled
 from orchestrator.results.record import Results, RunFacts
 
 
@@ -35,11 +38,14 @@ class Evidence:
             self._faults = device_faults(database, self.now - LATELY)
 
     def _read_given(self, given: Sequence[Results], file: str) -> None:
+        """Only the tests that have failed in any of them matter."""
+        runs = [run for results in given for run in runs_in(results)]
+        troubled = {test.id for _, cells in runs for cell in cells for test in cell.tests if is_troubled(test)}
         stored = {result.run.key for result in self.results}
         with closing(empty_store()) as database:
             adder = Adder(database)
-            for run, cells in (each for results in given for each in runs_in(results)):
+            for run, cells in runs:
                 if run_key(run) not in stored and ProjectKey.of(run).file == file:
-                    adder.add(run, cells)
+                    adder.add(run, (replace(cell, tests=[t for t in cell.tests if t.id in troubled]) for cell in cells))
             self.results += load_results(database, None)
             self._faults += device_faults(database, self.now - LATELY)

@@ -58,6 +58,10 @@ class Trouble(NamedTuple):
         return self.status not in ("passed", "flaky")
 
     @property
+    def failures(self) -> int:
+        return sum(bool(each.errors) for each in self.tries)
+
+    @property
     def errors(self) -> list[Error]:
         return [error for each in self.tries for error in each.errors]
 
@@ -116,8 +120,24 @@ class StoredResult:
         cards = next((part.cards for part in self.parts if has(part.ran, self.numbers[test])), ())
         return [StoredTry(cards, ())] * self.repeats
 
+    def passed(self, test: TestKey) -> bool:
+        """In any of its tries, for a test that it has."""
+        return test not in self.troubled or self.troubled[test].failures < len(self.troubled[test].tries)
+
     def fails(self, test: TestKey) -> bool:
         return test in self.troubled and self.troubled[test].stands
+
+
+def with_test(results: Sequence[StoredResult], test: TestKey) -> list[StoredResult]:
+    """Those in which it ran. Results of one store number it alike, so it is looked up once for them."""
+    found, numbers, bit = [], None, 0
+    for result in results:
+        if result.numbers is not numbers:
+            numbers = result.numbers
+            bit = 1 << numbers[test] if test in numbers else 0
+        if result.ran & bit:
+            found.append(result)
+    return found
 
 
 def load_results(database: Database, projects: Sequence[int] | None, since: float = -1e12) -> list[StoredResult]:

@@ -1,5 +1,6 @@
 """Sets of tests as bits, and their times as 16-bit floats. This is what keeps millions of outcomes small."""
 
+import re
 import struct
 import zlib
 from collections.abc import Collection, Sequence
@@ -19,7 +20,7 @@ def test_set(ids: Collection[int]) -> TestSet:
 
 def members(tests: TestSet) -> list[int]:
     """In ascending order."""
-    return [number for number, digit in enumerate(reversed(f"{tests:b}")) if digit == "1"]
+    return [digit.start() for digit in re.finditer("1", f"{tests:b}"[::-1])]
 
 
 def has(tests: TestSet, test: int) -> bool:
