@@ -68,7 +68,13 @@ class _AttemptRun:
         self._tests = TestResults([AppliedVerdict.of(rule) for rule in self._verdicts.tests], carried.tests)
         #: What failed beside the tests in the jobs before a restart, which is no second chance.
         self._failed_before: list[Diagnosis] = []
-        self._attempt = Attempt(started=time.time(), gpus=[gpu.id for gpu in place.gpus])
+        kept = self._tests.settled_keys()
+        self._attempt = Attempt(
+            started=time.time(),
+            gpus=[gpu.id for gpu in place.gpus],
+            gpu_share=work.need.share if place.shared else 1.0,
+            kept_seconds=round(sum(test.result.seconds for test in carried.tests if test.key in kept), 3),
+        )
         setting = setting_of(bench.backend.name, work.cell, work.environment, place.gpus)
         self._record = AttemptRecord(
             setting=replace(setting, shared_gpu=place.shared),

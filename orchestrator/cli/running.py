@@ -14,12 +14,13 @@ from orchestrator.errors import Exit, InputError, suggestion
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Selection
 from orchestrator.project import Project
+from orchestrator.report.costs import price_in_words
 from orchestrator.report.watch import watch_run, watched_session
 from orchestrator.run.executor import Submitted
 from orchestrator.run.folder import output_folder
 from orchestrator.run.options import RunOptions
 from orchestrator.run.run import Run, executor_type
-from orchestrator.util.text import print_json
+from orchestrator.util.text import escape_line, print_json, print_lines
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:
@@ -130,9 +131,14 @@ def print_commands(project: Project, selection: Selection, options: argparse.Nam
     with watched_session(project, run_options, selection.cells) as session:
         session.out = options.out.resolve() if options.out else session.out  # It is no part of the source.
         lines = list(executor_type(run_options.executor).describe(session, selection.cells))
+        recorded = session.history.prices()
+    on_gpus = {cell.id for cell in selection.cells if cell.settings.gpus}
+    prices = {line.id: recorded.get(line.id) for line in lines if line.command and line.id in on_gpus}
     if options.json:
-        print(json.dumps({"cells": [line._asdict() for line in lines]}))
+        cells = [line._asdict() | {"gpu_seconds": prices.get(line.id, 0.0)} for line in lines]
+        print(json.dumps({"cells": cells, "gpu_seconds": sum(filter(None, prices.values()))}))
         return Exit.OK
     for line in lines:
         print(f"# {line.id}\n{line.command}" if line.command else f"# {line.id}: {' '.join(str(line.reason).split())}")
+    print_lines(map(escape_line, [*selection.notices, *([price_in_words(prices)] if prices else [])]), sys.stderr)
     return Exit.OK

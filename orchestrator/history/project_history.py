@@ -46,6 +46,12 @@ class History:
             return taken_over | durations.cell_seconds(database, find_projects(database, self.project))
         return {}
 
+    def prices(self) -> dict[str, float]:
+        """GPU-seconds by cell id."""
+        with suppress(StoreUnusable), reading() as database:
+            return durations.cell_gpu_seconds(database, find_projects(database, self.project))
+        return {}
+
     def test_durations(self, cell: Cell) -> dict[str, float]:
         """Seconds by test id: the cell's own, or those of one with its suite and hardware, or with its suite."""
         with suppress(StoreUnusable), reading() as database:

@@ -23,9 +23,13 @@ class _Outcome(NamedTuple):
 def conclude(blank: CellResult, records: Sequence[AttemptRecord]) -> CellResult:
     """`blank` is the cell's entry from before it ran."""
     results: list[CellResult] = []
-    for record in [*records[:-1], _with_missing_proof(records)]:
+    for record in [*map(_as_retried, records[:-1]), _with_missing_proof(records)]:
         results.append(_as_if_alone(record, results[-1] if results else blank))
     return one_after_another(results)
+
+
+def _as_retried(record: AttemptRecord) -> AttemptRecord:
+    return replace(record, attempt=replace(record.attempt, retried=True)) if record.attempt else record
 
 
 def _with_missing_proof(records: Sequence[AttemptRecord]) -> AttemptRecord:

@@ -6,6 +6,7 @@ from json import dumps
 from typing import NamedTuple
 
 from orchestrator.errors import Exit
+from orchestrator.report.costs import cost_remarks
 from orchestrator.report.grid import LOOKS
 from orchestrator.report.standings import standing_lines
 from orchestrator.results.analysis.failures import FailureGroup, deciding_log, distinct_failures, evidence
@@ -54,7 +55,7 @@ def outline(results: Results) -> Outline:
     failures = sorted(distinct_failures(results), key=lambda distinct: all(cell.excused for cell in distinct.cells))
     finder = PatternFinder(results.cells, failures[:_MOST_FINDINGS])
     findings = [_finding(distinct, finder.find(distinct)) for distinct in failures[:_MOST_FINDINGS]]
-    remarks = [*_remarks(results.cells), *_rates(results.cells), *results.notices]
+    remarks = [*_remarks(results.cells), *_rates(results.cells), *results.notices, *cost_remarks(results)]
     if len(failures) > len(findings):
         rest = counted(len(failures) - len(findings), "more distinct failure")
         remarks.insert(0, f"{rest}: see the cells in report.html.")

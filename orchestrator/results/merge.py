@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from orchestrator.errors import MACHINE_CAUSES
+from orchestrator.results.gpu_time import gpu_seconds
 from orchestrator.results.identity import Runs, same_checkout
 from orchestrator.results.parts import missing_parts
 from orchestrator.results.record import FORMAT, CellResult, Origin, Plan, Results, RunFacts, Status
@@ -44,7 +45,9 @@ def merge(parts: Sequence[Results]) -> Results:
         cell, deciding_runs = standing_result(own, runs)
         if projects_with_id[cell_id] > 1:
             cell = replace(cell, id=f"{project}:{cell_id}")
-        cells.append(cell if [cell] == own else replace(cell, merged_from=own))
+        if [cell] != own:
+            cell = replace(cell, merged_from=own)
+        cells.append(replace(cell, gpu_seconds=gpu_seconds(cell)))
         deciding |= deciding_runs
     # An unfinished run stops mattering once reruns have replaced all of its cells.
     current = [origin for origin in origins if origin.key in deciding] or origins
@@ -62,6 +65,7 @@ def merge(parts: Sequence[Results]) -> Results:
         plan=_shared_plan(origins),
         source=last.source if all(same_checkout(origin, last) for origin in origins) else None,
         notices=list(dict.fromkeys(notices)),
+        gpu_seconds=round(sum(cell.gpu_seconds for cell in cells), 3),
         origins=origins,
         cells=cells,
     )

@@ -65,6 +65,12 @@ class Attempt(Struct, kw_only=True):
     started: float = 0.0
     seconds: float = 0.0
     gpus: list[str] = []
+    #: How much of each it held.
+    gpu_share: float = 1.0
+    #: Whether another attempt was made in its place.
+    retried: bool = False
+    #: What the tests took that it did not run again, since they had passed.
+    kept_seconds: float = 0.0
     #: On a cluster, the node that ran it.
     node: str | None = None
     log: str | None = None
@@ -138,6 +144,9 @@ class CellResult(Struct, kw_only=True):
     required: bool = False
     #: Whether this is an earlier pass, reused.
     cached: bool = False
+    #: The time that its attempts held a lease, times the GPUs held; and what the earlier pass cost, if it is cached.
+    gpu_seconds: float = 0.0
+    gpu_seconds_cached: float = 0.0
     #: Under --repeat or --until-fail.
     repeats: Repeats | None = None
     #: The digest of the source that it was given: one of the run's `copies`.
@@ -168,6 +177,8 @@ class Plan(Struct, kw_only=True):
     shard: tuple[int, int] | None = None
     #: The suites that --changed left out.
     not_selected: list[str] = []
+    #: What their cells cost when they last ran.
+    gpu_seconds_not_selected: float = 0.0
 
 
 class Checkout(Struct, kw_only=True):
@@ -221,6 +232,8 @@ class _Head(RunFacts):
 
 
 class Results(_Head, kw_only=True):
+    #: Of all its cells.
+    gpu_seconds: float = 0.0
     #: Oldest first; empty in a run's own file.
     origins: list[Origin] = []
     cells: list[CellResult]

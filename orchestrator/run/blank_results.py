@@ -24,6 +24,7 @@ def blank_results(session: RunSession, selection: Selection) -> Results:
         digest=part.digest if part else None,
         shard=(part.index, part.count) if part else None,
         not_selected=[left_out.suite for left_out in selection.not_selected],
+        gpu_seconds_not_selected=_price_of_what_is_left_out(session, selection),
     )
     repro_options = _options_to_reproduce(session, plan)
     cells = [
@@ -46,6 +47,12 @@ def blank_results(session: RunSession, selection: Selection) -> Results:
         source=describe_checkout(project.root),
         cells=cells,
     )
+
+
+def _price_of_what_is_left_out(session: RunSession, selection: Selection) -> float:
+    ids = [cell for left_out in selection.not_selected for cell in left_out.cells]
+    prices = session.history.prices() if ids else {}
+    return sum(prices.get(cell, 0.0) for cell in ids)
 
 
 def _options_to_reproduce(session: RunSession, plan: Plan) -> list[str]:

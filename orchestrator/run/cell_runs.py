@@ -22,6 +22,7 @@ from orchestrator.plan.cell import Cell, Mount
 from orchestrator.plan.frameworks.installed import toolkit_notice
 from orchestrator.plan.verdicts import has_expired
 from orchestrator.results.combine import worst_of
+from orchestrator.results.gpu_time import gpu_seconds
 from orchestrator.results.record import CellResult
 from orchestrator.run.collector import ResultCollector
 from orchestrator.run.coordinator import Coordinator
@@ -78,7 +79,8 @@ class CellRuns:
         earlier = self._session.history.find_pass(cell.id, self._pass_key(series)) if options.cached else None
         if earlier:
             blank = self._collector.so_far(cell.id)
-            self._collector.enter(replace(earlier, cached=True, attempts=[], repro=blank.repro))
+            reused = replace(earlier, cached=True, gpu_seconds_cached=gpu_seconds(earlier), attempts=[])
+            self._collector.enter(replace(reused, repro=blank.repro))
             return
         side_by_side = options.jobs or self._executor.width()
         while series.begun < min(side_by_side, options.repeat or side_by_side):

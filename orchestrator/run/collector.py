@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from orchestrator.errors import Cause, Refusal
 from orchestrator.judging.attempt_record import AttemptRecord, Setting
 from orchestrator.judging.conclusion import conclude
+from orchestrator.results.gpu_time import gpu_seconds
 from orchestrator.results.record import FAILING, CellResult, Results
 from orchestrator.results.store import Recorder
 from orchestrator.run.session import RunSession
@@ -35,6 +36,8 @@ class ResultCollector:
         stop = self._session.stop
         blank = self.so_far(result.id)
         result = replace(result, source=blank.source, narrowed_to=blank.narrowed_to, required=blank.required)
+        result.gpu_seconds = gpu_seconds(result)
+        self._results.gpu_seconds = round(self._results.gpu_seconds + result.gpu_seconds, 3)
         self._results.cells[self._positions[result.id]] = result
         self._left -= 1
         self._recorder.changed()

@@ -23,6 +23,19 @@ def cell_seconds(database: Database, projects: Sequence[int]) -> dict[str, float
     return {name: seconds for name, seconds in rows if seconds is not None}
 
 
+def cell_gpu_seconds(database: Database, projects: Sequence[int]) -> dict[str, float]:
+    """By cell id, from the latest result that had all of the cell's tests."""
+    query = f"""
+        SELECT name, (
+            SELECT gpu_seconds / repeats FROM results JOIN runs ON runs.id = results.run
+            WHERE cell = cells.id AND seconds IS NOT NULL AND chunk = '' AND {_OF_PROJECTS} AND {_WHOLE}
+            ORDER BY results.started DESC, results.id DESC LIMIT 1
+        ) FROM cells
+    """
+    rows = database.execute(query, {"projects": as_json(projects)})
+    return {name: seconds for name, seconds in rows if seconds}
+
+
 def test_seconds(database: Database, projects: Sequence[int], cell: str, suite: str, hardware: str) -> dict[str, float]:
     """By test id. A cell that has no times gets those of one with its suite and hardware, or else with its suite."""
     nearest = database.execute(

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from orchestrator.executors.slurm.old_jobs import records_in
 from orchestrator.judging.conclusion import conclude
@@ -15,5 +16,6 @@ OLD_JOBS = Path(__file__).parent / "data" / "old-jobs.json"
 @pytest.mark.parametrize("old", load(OLD_JOBS).cells, ids=lambda cell: cell.id)
 def test_an_old_result_is_concluded_as_it_was(old):
     again = conclude(CellResult(id=old.id), records_in(old))
-    for field in ("status", "cause", "attempts", "tests", "packages", "devices"):
+    for field in ("status", "cause", "tests", "packages", "devices"):
         assert getattr(again, field) == getattr(old, field)
+    assert [replace(attempt, retried=False) for attempt in again.attempts] == old.attempts
