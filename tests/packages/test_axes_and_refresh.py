@@ -5,9 +5,13 @@ import time
 
 import pytest
 from support.declared import installed, only_cell, write_cells
+from support.matrices import cells
 from support.wheelhouse import make_wheel
 
+from orchestrator.packages.declared.wanted import read_wanted
+from orchestrator.packages.freshness import age_notices
 from orchestrator.packages.uv import uv_path
+from orchestrator.plan.environment import environment_spec
 
 
 def test_an_axis_gets_the_release_that_it_names_or_the_run_says_why_not(project, index):
@@ -49,15 +53,19 @@ def test_refresh_rebuilds_only_when_the_answer_has_changed(request, index, backe
     assert "--refresh changed hwmatrix-fresh 1.0 to 2.0" in project.results()["notices"]
 
 
-@pytest.mark.parametrize(("line", "is_said"), [("lib", True), ("lib==1.0", False)])
-def test_the_summary_says_how_old_unpinned_packages_are(project, index, line, is_said):
+def test_the_summary_says_how_old_unpinned_packages_are(project, index):
     index.publish("lib", "1.0")
-    only_cell(project, pip=line)
+    only_cell(project, pip="lib")
     assert project.results()["notices"] == []
     for receipt in project.env["HWMATRIX_HOME"].glob("trees/*/receipt.json"):
         os.utime(receipt, (time.time() - 12.5 * 24 * 3600,) * 2)
-    only_cell(project, pip=line)
-    assert ("last looked up 12 days ago; --refresh" in project.last.stdout) == is_said
-    if is_said:
-        only_cell(project, "--refresh", pip=line)
-        assert project.results()["notices"] == []
+    only_cell(project, pip="lib")
+    assert "last looked up 12 days ago; --refresh" in project.last.stdout
+    only_cell(project, "--refresh", pip="lib")
+    assert project.results()["notices"] == []
+
+
+@pytest.mark.parametrize(("line", "notices"), [("lib==1.0", 0), ("lib==1.*", 1), ("lib>=1", 1)])
+def test_exact_versions_do_not_age(tmp_path, line, notices):
+    spec = environment_spec(cells(tmp_path, f"defaults: {{pip: '{line}'}}")[0])
+    assert len(age_notices(spec, read_wanted(spec, tmp_path), {"layer": 0})) == notices

@@ -1,9 +1,16 @@
 """A small project of each kind, installed for real from a loopback index."""
 
+from unittest.mock import Mock
+
 import pytest
-from support.declared import installed, only_cell, uv, write_package
+from support.declared import installed, only_cell, uv, write_cells, write_package
 from support.releases import serve_index
 from support.wheelhouse import make_wheel, private_index
+
+from orchestrator.plan.environment import environment_spec
+from orchestrator.project import open_project
+from orchestrator.run.options import RunOptions
+from orchestrator.run.session import open_session
 
 PYPROJECT = """
     [project]
@@ -160,9 +167,11 @@ def test_the_host_says_what_it_cannot_honour(project, settings, words):
     sdist = '{url = "https://x.example/pytest-0.1.tar.gz", hashes = {md5 = "0"}}'
     entry = f'[[packages]]\nname = "pytest"\nversion = "0.1"\nsdist = {sdist}'
     project.write("pylock.toml", f'lock-version = "1.0"\ncreated-by = "x"\n{entry}')
-    cell = only_cell(project, backend="host", code=None, **settings)
-    assert cell["status"] == ("unavailable" if words else "passed")
-    assert words is None or words in cell["reason"]
+    write_cells(project, **settings)
+    opened = open_project(project.root)
+    with open_session(opened, RunOptions(backends=("host",)), Mock()) as session:
+        refusal = session.unopened_backend().builder.refusal(environment_spec(opened.select().cells[0]))
+    assert words in refusal if words else refusal is None
 
 
 @pytest.mark.parametrize("backend", ["docker", "venv"])
