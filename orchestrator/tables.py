@@ -19,6 +19,8 @@ EXECUTORS = {
 SLURM_WORKER = "orchestrator.executors.slurm.worker:work_in_job"
 #: Makes a base image where no registry is in reach.
 BOOTSTRAP = "orchestrator.backends.docker.building.bootstrap:bootstrap"
+#: Whether the engine has that image. It raises `MachineError` if there is no engine.
+IS_BOOTSTRAPPED = "orchestrator.backends.docker.building.bootstrap:is_bootstrapped"
 _DOCKER_OPTION_CHECK = "orchestrator.backends.docker.options:docker_option_mistake"
 
 

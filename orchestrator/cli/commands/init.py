@@ -8,11 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from orchestrator import tables
 from orchestrator.errors import Exit, InputError
 from orchestrator.hardware.catalog import load_catalog
 from orchestrator.hardware.discovery.find import find_gpus
 from orchestrator.machine_settings import machine_settings
 from orchestrator.project import FILE_NAMES
+from orchestrator.scaffold.machine import this_machine
 from orchestrator.scaffold.pipelines import PATHS, pipeline_file
 from orchestrator.scaffold.starter import starter_matrix
 from orchestrator.source.checkout import repository_top
@@ -28,6 +30,9 @@ A file that exists is left as it is."""
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ci", choices=list(PATHS), help="also write the pipeline for this CI system")
+    parser.add_argument(
+        "--backend", choices=list(tables.BACKENDS), help="write the file for this backend (default: docker, then venv)"
+    )
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -35,9 +40,10 @@ def execute(options: argparse.Namespace) -> int:
     if matrix.is_dir():
         matrix = next((matrix / name for name in FILE_NAMES if (matrix / name).exists()), matrix / FILE_NAMES[0])
     root = matrix.parent
+    guesses: list[str] = []
     # Each file, with its text and with what to do about one that is there already.
     files: dict[Path, tuple[Callable[[], str], str]] = {
-        matrix: (partial(_matrix, root), ""),
+        matrix: (partial(_matrix, root, options.backend, guesses), ""),
         root / "noxfile.py": (partial(_noxfile, matrix), f"; for hwmatrix's sessions it needs\n\n{_noxfile(matrix)}"),
     }
     if options.ci:
@@ -57,14 +63,20 @@ def execute(options: argparse.Namespace) -> int:
         else:
             ours = path.is_file() and any(word in path.read_bytes() for word in (b"hwmatrix", b"register_sessions"))
             print(f"kept {path}, which exists{'' if ours else remedy}")
+    if guesses:
+        print("", f"Guessed, in {matrix}:", *(f"  {guess}" for guess in guesses), "", "Next: hwmatrix run", sep="\n")
     return Exit.OK
 
 
-def _matrix(root: Path) -> str:
+def _matrix(root: Path, backend: str | None, guesses: list[str]) -> str:
+    """Its text. What was guessed is added to `guesses`."""
     gpus = find_gpus(load_catalog(), machine_settings().environ).gpus
     for model in dict.fromkeys(gpu.model for gpu in gpus if gpu.hardware is None):
         print(f"left out the GPU {model!r}, which the catalog lacks; describe it under `hardware`", file=sys.stderr)
-    return starter_matrix(root, load_recipes(root), [gpu.hardware for gpu in gpus if gpu.hardware])
+    machine = this_machine([backend] if backend else [], [gpu.hardware for gpu in gpus if gpu.hardware])
+    starter = starter_matrix(root, load_recipes(root), machine)
+    guesses += starter.guesses
+    return starter.text
 
 
 def _noxfile(matrix: Path) -> str:

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from orchestrator.backends.docker import layout
@@ -42,6 +43,14 @@ def what_it_lacks(image: Image, builds: Sequence[FrameworkBuild]) -> Iterator[st
                 f"{name} has no {build.base.toolkit}, which {build.framework} needs on a GPU; "
                 "give those cells an `image` that has it"
             )
+
+
+def is_bootstrapped() -> bool:
+    try:
+        with closing(Engine()) as engine:
+            return find_image(engine, layout.BOOTSTRAP_IMAGE) is not None
+    except (BackendError, BackendUnavailable) as error:
+        raise MachineError(str(error)) from error
 
 
 def bootstrap(log: Log) -> str:

@@ -1,0 +1,1 @@
+"""From what was read to the values in matrix.yaml, each with the reason for it."""
