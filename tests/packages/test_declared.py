@@ -47,6 +47,13 @@ def test_groups_and_extras(tmp_path, dependencies, lines):
     assert wanted(tmp_path, dependencies=dependencies).requirements.wanted == lines
 
 
+def test_a_framework_is_not_installed_again_under_another_name(tmp_path):
+    needs = ["tensorflow[and-cuda]>=2.18", "tensorflow-probability"]
+    (tmp_path / "pyproject.toml").write_text(f"[project]\ndependencies = {needs}")
+    lines = wanted(tmp_path, "{tensorflow: 2.20.0}", dependencies=True).requirements.wanted
+    assert lines == ["tensorflow-cpu>=2.18", "tensorflow-probability"]
+
+
 def test_the_setting_is_merged_by_key(tmp_path):
     text = """
         matrix: {hardware: [cpu, a100]}

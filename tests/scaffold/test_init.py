@@ -8,6 +8,8 @@ import yaml
 from support.pipelines import check_schema, check_workflows
 
 from orchestrator.cli.main import main
+from orchestrator.packages.declared.wanted import read_wanted
+from orchestrator.plan.environment import environment_spec
 from orchestrator.project import open_project
 from orchestrator.scaffold.pipelines import PATHS, pipeline_file
 
@@ -48,7 +50,7 @@ def frameworks(cells):
         ),
         ({"requirements.txt": "mxnet-cu112==1.9.1"}, [{"mxnet": "1.9.1"}]),
         ({"setup.cfg": "[options]\ninstall_requires =\n  paddlepaddle-gpu\n  six"}, [{"paddle": "latest"}]),
-        ({"pyproject.toml": '[tool.poetry.dependencies]\npython = "^3.10"\njax = "^0.9"'}, [{"jax": "latest"}]),
+        ({"pyproject.toml": '[tool.poetry.dependencies]\npython = "^3.10"\njax = "^0.9"'}, [{"jax": "0.9.2"}]),
         ({"requirements.txt": "jax[cuda12]\ntorch"}, [{"jax": "latest", "pytorch": "latest"}]),
         (
             {"pyproject.toml": '[project.optional-dependencies]\na = ["jax"]\nb = ["torch"]'},
@@ -76,8 +78,9 @@ def test_a_package_is_installed_with_what_it_and_its_tests_need(init):
         optional-dependencies = {test = ["hypothesis", "my-lib[io]"], io = ["h5py"], docs = ["sphinx"]}
     """
     (cell,) = init({"pyproject.toml": pyproject, "tests/test_a.py": ""})
-    assert cell.settings.pip == ('numpy>=2; os_name == "posix"', "hypothesis", "h5py")
-    assert cell.settings.install == ("python -m pip install --no-deps .",)
+    wanted = read_wanted(environment_spec(cell), Path.cwd()).requirements.wanted
+    assert wanted == ["torch", 'numpy>=2; os_name == "posix"', "hypothesis", "h5py"]
+    assert cell.settings.install == ("python -m pip install --no-deps -e .",)
     assert (cell.settings.run, cell.python) == (("pytest tests",), "3.13")
 
 
@@ -86,6 +89,14 @@ def test_what_init_writes_runs(init, project, files):
     init(files)
     assert main(["check"]) == 0
     project.hwmatrix("-s", "cpu", "--", "--backend", "host", module="nox")
+
+
+def test_it_says_what_it_guessed(init, capsys):
+    init({"requirements.txt": "jax", "pytest.ini": "[pytest]\ntestpaths = checks"}, "--backend", "venv")
+    said = capsys.readouterr().out
+    assert "jax: the project or its tests need it" in said
+    assert "unit: from pytest's `testpaths`" in said
+    assert open_project(None).backends == ("venv",)
 
 
 def test_nothing_is_overwritten(init, project, capsys):
@@ -153,7 +164,7 @@ def test_this_repository_uses_the_generated_workflow():
 def test_a_dependency_group_brings_the_groups_that_it_includes(init):
     groups = '[dependency-groups]\nBase_Tools = ["six"]\ntest = ["hypothesis", {include-group = "base-tools"}]'
     (cell,) = init({"pyproject.toml": groups})
-    assert cell.settings.pip == ("hypothesis", "six")
+    assert read_wanted(environment_spec(cell), Path.cwd()).requirements.wanted == ["hypothesis", "six"]
 
 
 @pytest.mark.parametrize(("included", "words"), [("nowhere", "'nowhere' not found"), ("test", "Cyclic")])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -14,15 +15,22 @@ from orchestrator.packages.declared.pyproject import Pyproject, UvIndex, UvSourc
 from orchestrator.packages.requirements import SourceFolder, local_path
 from orchestrator.plan.cell import Dependencies, normalised
 
+#: How the names of a framework's builds differ.
+_OF_ONE_BUILD = re.compile(r"-(cpu|gpu|rocm|cu\d+|cuda\d+x)$")
+
 
 class Projects:
     """Gathers a project's dependencies, and those of the other folders of source that it leads to."""
 
-    def __init__(self, root: Path, top: Path, of_the_row: Collection[str]) -> None:
-        """A workspace is looked for up to `top`. The packages `of_the_row` ignore the sources that a project gives."""
+    def __init__(self, root: Path, top: Path, of_the_row: Collection[str], frameworks: Collection[str]) -> None:
+        """A workspace is looked for up to `top`. The packages `of_the_row` ignore the sources that a project gives.
+
+        `frameworks` are the distributions of the row's builds.
+        """
         self._root = root
         self._top = top
         self._of_the_row = of_the_row
+        self._frameworks = frameworks
         self.lines: list[str] = []
         #: Folders that are installed themselves, once the source is there.
         self.folders: list[SourceFolder] = []
@@ -95,7 +103,9 @@ class Projects:
                 self.extras_to_ask |= {part} - {""}
 
     def _add_requirement(self, requirement: Requirement, outer: Marker | None) -> None:
-        name = normalised(requirement.name)
+        name = self._as_the_row_has_it(normalised(requirement.name))
+        if name != normalised(requirement.name):
+            requirement.name, requirement.extras = name, set()
         if outer is None or str(outer) != str(requirement.marker):
             requirement.marker = both(outer, requirement.marker)
         config, source = self._source_of(name)
@@ -110,6 +120,11 @@ class Projects:
         elif config and (place := self._place_of(config, source)):
             requirement.specifier, requirement.url = Requirement(name).specifier, place
         self.lines.append(str(requirement))
+
+    def _as_the_row_has_it(self, name: str) -> str:
+        """`tensorflow` would overwrite the files of the row's `tensorflow-cpu`, and with any release."""
+        alike = (each for each in self._frameworks if _OF_ONE_BUILD.sub("", each) == _OF_ONE_BUILD.sub("", name))
+        return next(alike, name)
 
     def _source_of(self, name: str) -> tuple[Pyproject | None, UvSource]:
         for config in () if name in self._of_the_row else self._configs:

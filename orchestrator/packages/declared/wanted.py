@@ -55,7 +55,7 @@ def _read(spec: EnvironmentSpec, root: Path) -> Wanted:
         _require_a_project(root, chosen)
     listed = Requirements(lines, root)
     top = (root / spec.source.root).resolve()
-    projects = Projects(root, top, _of_the_row(spec))
+    projects = Projects(root, top, _of_the_row(spec), [build.distribution for build in _installed_builds(spec)])
     projects.add(chosen, listed.folders)
     _require_in_the_copy([root / folder.path for folder in projects.folders], top)
     _require_in_the_copy([projects.to_ask.folder] if projects.to_ask else [], top)

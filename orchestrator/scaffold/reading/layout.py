@@ -3,16 +3,17 @@
 import re
 from pathlib import Path, PurePosixPath
 
+import msgspec
+
 from orchestrator.errors import InputError, NotBuilt
 from orchestrator.plan.cell import Source
-from orchestrator.scaffold.reading.documents import read_text
+from orchestrator.scaffold.reading.documents import read_text, read_toml, table
 from orchestrator.source.snapshot import list_source
 
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
 _NOT_ITS_OWN = re.compile(
     r"(^|/)(\.[^/]+|third[-_]?party|3rdparty|_?vendor(ed)?|extern(al)?|examples?|docs?|bench\w*|node_modules)/"
 )
-_DECLARES_A_PACKAGE = re.compile(r"(?m)^\[(project|build-system|tool\.poetry)\]")
 
 
 def list_files(root: Path) -> list[str]:
@@ -45,11 +46,19 @@ def packages_below(root: Path, files: list[str]) -> list[str]:
     for path in sorted(map(PurePosixPath, own_files(files)), key=lambda path: len(path.parts)):
         if not 1 < len(path.parts) <= 4 or {"test", "tests"} & set(path.parts):
             continue
-        is_declared = path.name == "pyproject.toml" and _DECLARES_A_PACKAGE.search(read_text(root / path))
+        is_declared = path.name == "pyproject.toml" and _declares_a_package(root / path)
         is_set_up = path.name == "setup.py" and "setup(" in read_text(root / path)
         if (is_declared or is_set_up) and not any(map(path.is_relative_to, found)):
             found.append(str(path.parent))
     return sorted(found)
+
+
+def _declares_a_package(pyproject: Path) -> bool:
+    try:
+        file = read_toml(pyproject)
+    except msgspec.DecodeError:
+        return False  # A template, perhaps.
+    return bool(table(file, "project") or table(file, "build-system") or table(file, "tool", "poetry"))
 
 
 def folder_of_tests(files: list[str]) -> str | None:
