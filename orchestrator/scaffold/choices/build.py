@@ -53,7 +53,7 @@ def choose_build(project: Declarations, files: list[str], recipes: Mapping[str, 
     build_files = [name for name in (*_BUILD_FILES, *_READ_BY_COMPILERS) if name in files]
     text = "\n".join(read_text(project.folder / name) for name in build_files)
     text = re.sub(r"(?m)^\s*(#|\"(Programming|Topic) ).*", "", text)
-    backends = {canonicalize_name(each.name) for each in project.build}
+    backends: set[str] = {canonicalize_name(each.name) for each in project.build}
     compiled = _compiled_inputs(files) if _compiles(text, backends) else []
     apt = [package for pattern, package in _SYSTEM_PACKAGES.items() if compiled and re.search(pattern, text)]
     if "cargo-web" in apt and "*.rs" not in compiled:

@@ -24,7 +24,8 @@ def commands_in(script: str) -> Iterator[Command]:
     for line in re.sub(r"\\\r?\n", " ", script).splitlines():
         depth += len(re.findall(r"(?:^|;)\s*(?:if|case)\s", line))
         for is_separator, group in groupby(_words(line), lambda word: bool(_SEPARATOR.fullmatch(word))):
-            words, variables = list(group), {}
+            words = list(group)
+            variables: dict[str, str] = {}
             while words and (words[0] in _BEFORE_A_COMMAND or _ASSIGNMENT.match(words[0])):
                 name, equals, value = words.pop(0).partition("=")
                 variables |= {name: value} if equals else {}

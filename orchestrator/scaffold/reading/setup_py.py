@@ -30,8 +30,8 @@ class _Values:
 
     def _assign(self, target: ast.expr, value: ast.expr) -> None:
         if isinstance(target, ast.Subscript):
-            target, value = target.value, ast.Dict([target.slice], [value])
-        if isinstance(target, ast.Name):
+            self._assign(target.value, ast.Dict([target.slice], [value]))
+        elif isinstance(target, ast.Name):
             self._assigned.setdefault(target.id, []).append(value)
 
     def named(self, name: str, seen: tuple[str, ...] = ()) -> list[ast.expr]:
