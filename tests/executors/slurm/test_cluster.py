@@ -405,3 +405,14 @@ def test_a_real_framework_is_installed_once_and_ends_as_in_a_local_run(project, 
     assert sorted(cell["attempts"][0]["node"] for cell in project.results()["cells"]) == ["a1", "h1"]
     assert not list(project.out.glob("slurm/jobs/*/builds"))
     assert [cell["status"] for cell in project.run().values()] == ["passed"] * 2
+
+
+def test_a_job_gets_the_edits_since_install_and_the_whole_monorepo(project, cluster, state):
+    settings = {"install": 'echo built >>"$STATE/builds"', "install_from": [], "source": {"root": ".."}}
+    matrix = {"backend": "host", "defaults": settings, "suites": {"unit": "cat ../word"}}
+    file = project.write("package/matrix.yaml", json.dumps(matrix))
+    for word in ("first", "second"):
+        project.write("word", word)
+        [cell] = project.run(*ON_SLURM, "-f", file).values()
+        assert word in project.log(cell)
+    assert starts(state) == {"builds": ["built"]}
