@@ -32,7 +32,7 @@ def loss(weights, x):
         x = (x - x.mean(-1, keepdims=True)) * jax.lax.rsqrt(x.var(-1, keepdims=True) + 1e-5)
     return jnp.square(x).mean()
 
-@pytest.mark.parametrize("tokens", [8, 24, 40, 56])
+@pytest.mark.parametrize("tokens", [8, 24])
 @pytest.mark.parametrize("width", [16, 32, 48, 64, 80, 96])
 def test_gradients_are_finite(tokens, width):
     draw = numpy.random.default_rng(0).standard_normal

@@ -1,5 +1,6 @@
 """Small notes from one run to the next. Any of them can be lost."""
 
+import shutil
 import time
 from contextlib import suppress
 
@@ -14,6 +15,10 @@ def recall(topic: str, key: str, *, within: float = float("inf")) -> str | None:
         return path.read_text(encoding="utf-8") if time.time() - path.stat().st_mtime < within else None
     except OSError:
         return None
+
+
+def forget(topic: str) -> None:
+    shutil.rmtree(machine_settings().home / topic, ignore_errors=True)
 
 
 def remember(topic: str, key: str, text: str) -> None:

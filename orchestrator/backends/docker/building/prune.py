@@ -12,6 +12,7 @@ from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.images import find_image, pulled_for, tags_of
 from orchestrator.errors import BackendError, MachineError
 from orchestrator.util import build_locks
+from orchestrator.util.disk_cache import forget
 
 Labels = Mapping[str, str]
 _TOP_DOWN = ("install", "source", "packages", "framework", "python", "conda", "base")
@@ -27,6 +28,7 @@ def prune(root: Path | None) -> list[str]:
     engine = Engine()
     try:
         if root is None:
+            forget(layout.INSTALLS)
             return remove_matching(engine, lambda labels: True)
         return drop_superseded(engine, root, None, newest=1)
     except BackendError as error:
