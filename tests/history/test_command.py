@@ -149,6 +149,13 @@ def test_a_pass_clears_a_card_and_its_failures_stay_no_flake(repository):
     assert (suspect_gpus("runner"), states(repository)) == ({}, {"a": "passing"})
 
 
+def test_among_many_flakes_it_takes_more_to_suspect_a_card(repository):
+    for day in range(6):
+        flakes = {f"flake{n}": "flaky" for n in range(20)}
+        repository.add(day, ran(gpu=f"GPU-{day % 2}", a=BOOM if day % 2 else "passed", **flakes))
+        assert list(suspect_gpus("runner")) == (["GPU-1"] if day == 5 else [])
+
+
 def test_a_regression_that_came_and_went_on_one_card_blames_no_card(repository):
     for day, (gpu, outcome) in enumerate([(0, "passed"), (1, BOOM), (1, BOOM), (0, "passed")]):
         repository.commit()

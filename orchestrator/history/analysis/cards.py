@@ -1,6 +1,7 @@
 """Which GPUs are suspect, and which failures are theirs."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,9 @@ from orchestrator.results.combine import TestKey
 #: So many attempts in a row must run their tests on a card to clear it of a device fault.
 ATTEMPTS_TO_CLEAR = 3
 _FEWEST_FAILURES = 2
+#: Among so many tests that fail on several cards, one may fail twice on one card by chance. Each further failure that
+#: is asked for allows for four times as many.
+_FEW_FLAKES = 10
 
 
 @dataclass
@@ -44,6 +48,7 @@ class Cards:
     def __init__(self, faults: Iterable[Suspicion], results: Sequence[StoredResult]) -> None:
         self._suspicions: dict[Card, list[Suspicion]] = defaultdict(list)
         self._blamed: dict[tuple[StoredResult, TestKey], Suspicion] = {}
+        self._doubtful: set[tuple[StoredResult, TestKey]] = set()
         for fault in faults:
             self._suspicions[fault.card].append(fault)
         by_cell: dict[tuple[int, str], list[StoredResult]] = defaultdict(list)
@@ -55,9 +60,12 @@ class Cards:
                 failures[result.run.project, result.hardware, test] += failed
         self._by_cell = by_cell
         self._positions = {result: position for position, result in enumerate(results)}
-        for (_, _, test), seen in failures.items():
-            for cards, together in _on_one_card(seen):
-                if not self._blame(test, cards, together):
+        stretches = {key: list(_on_one_card(seen)) for key, seen in failures.items()}
+        flakes = Counter(key[:2] for key, some in stretches.items() if len(some) > 1)
+        for (project, hardware, test), some in stretches.items():
+            enough = _FEWEST_FAILURES + math.ceil(math.log(max(1, flakes[project, hardware] / _FEW_FLAKES), 4))
+            for cards, together in some:
+                if not self._blame(test, cards, together, enough):
                     break
 
     def suspects(self) -> dict[Card, Suspicion]:
@@ -68,12 +76,15 @@ class Cards:
         """Set if a card explains the test's failure in this result."""
         return self._blamed.get((result, test))
 
-    def were_sound(self, result: StoredResult, tried: StoredTry) -> bool:
+    def were_sound(self, result: StoredResult, test: TestKey, tried: StoredTry) -> bool:
+        """Whether a failure is evidence about the code. It takes less to doubt that than to suspect a card."""
+        if (result, test) in self._doubtful:
+            return False
         ended = result.run.started + (result.seconds or 0.0)
         suspicions = (each for card in tried.cards for each in self._suspicions.get(card, ()))
         return not any(each.since <= ended and result.run.started < (each.until or float("inf")) for each in suspicions)
 
-    def _blame(self, test: TestKey, cards: set[Card], failures: list[_Seen]) -> bool:
+    def _blame(self, test: TestKey, cards: set[Card], failures: list[_Seen], enough: int) -> bool:
         """It is the cards' if the test failed each time that it had them, and meanwhile passed on others."""
         if len(failures) < _FEWEST_FAILURES:
             return False
@@ -92,6 +103,9 @@ class Cards:
                 cleared |= {card: min(cleared.get(card, float("inf")), result.run.started) for card in shared}
         if not (cards and passed_elsewhere):
             return False
+        self._doubtful.update((each.result, test) for each in failures)
+        if len(failures) < enough:
+            return True
         subject = first.cell if test == WHOLE_CELL else test[0]
         evidence = f"{subject} failed on it {len(failures)} times in a row, and passed on other cards"
         for card in sorted(cards):

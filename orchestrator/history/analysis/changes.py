@@ -66,12 +66,13 @@ def slowdowns(database: Database, results: Sequence[StoredResult], names: Mappin
     if step := _step_up([(result, result.seconds or 0.0) for result in alike]):
         yield Slowdown(runs[-1].cell, None, *step)
     times = _Times(database)
-    for number in times.not_quick(runs[-1]):
+    oldest = [times.by_test(run) for run in runs[:2]]
+    for number, seconds in times.by_test(runs[-1]).items():
+        # Most tests are as fast as they were, and for those the runs in between need not be read.
+        if seconds < _LEAST_SECONDS or all(seconds < _SLOWER * then.get(number, 0.0) for then in oldest):
+            continue
         test = names[number]
         passes = [run for run in with_test(runs, test) if test not in run.troubled]
-        # Most tests are as fast as they were, and for those the runs in between need not be read.
-        if not any(times.of(passes[-1], number) >= _SLOWER * times.of(run, number) for run in passes[:2]):
-            continue
         if step := _step_up([(run, times.of(run, number)) for run in passes]):
             yield Slowdown(runs[-1].cell, test[0], *step)
 
@@ -94,10 +95,11 @@ class _Times:
         tests_before = part.ran & ~1 & ((1 << number) - 1)
         return self._in(part)[tests_before.bit_count()]
 
-    def not_quick(self, result: StoredResult) -> Iterator[int]:
+    def by_test(self, result: StoredResult) -> dict[int, float]:
+        seconds: dict[int, float] = {}
         for part in result.parts:
-            timed = zip(members(part.ran & ~1), self._in(part), strict=False)
-            yield from (number for number, seconds in timed if seconds >= _LEAST_SECONDS)
+            seconds.update(zip(members(part.ran & ~1), self._in(part), strict=False))
+        return seconds
 
 
 def _step_up(series: list[tuple[StoredResult, float]]) -> tuple[float, float, StoredResult] | None:

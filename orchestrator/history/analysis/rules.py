@@ -76,7 +76,7 @@ def _passes_under(verdict: Verdict, cells: Sequence[list[StoredResult]], cards: 
             if trail.failed and verdict.kind != "xfail" and not trail.seems_fixed():
                 return 0
             if trail.results:
-                passes.append(trail.tally(trail.since_last_failure()).runs)
+                passes.append(trail.passes_in_a_row())
     return min(passes, default=0)
 
 

@@ -1,7 +1,7 @@
 """One test in one cell, from run to run."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from orchestrator.history.analysis.cards import Cards
@@ -39,16 +39,16 @@ class Trail:
         self._cards = cards
         #: Those in which it ran.
         self.results = with_test(results, test)
-        troubled = [result for result in self.results if test in result.troubled]
-        self._blamed = {result for result in troubled if cards.blamed(result, test)}
+        self._troubled = {place: result for place, result in enumerate(self.results) if test in result.troubled}
+        self._blamed = {result for result in self._troubled.values() if cards.blamed(result, test)}
         #: Those in which it failed at least once, and no card explains it.
-        self.failed = [result for result in troubled if result not in self._blamed]
+        self.failed = [result for result in self._troubled.values() if result not in self._blamed]
 
-    def tally(self, results: Sequence[StoredResult] | None = None) -> Tally:
-        results = self.results if results is None else results
-        troubled = [result for result in results if self.test in result.troubled]
+    def tally(self, end: int | None = None) -> Tally:
+        """Of the results before the one at `end`, or of all."""
+        troubled = (result for place, result in self._troubled.items() if end is None or place < end)
         failures = (min(result.repeats, result.troubled[self.test].failures) for result in troubled)
-        return Tally(sum(result.repeats for result in results), sum(failures))
+        return Tally(sum(map(attrgetter("repeats"), self.results[:end])), sum(failures))
 
     def errors_in(self, result: StoredResult) -> list[Error]:
         return result.troubled[self.test].errors if self.test in result.troubled else []
@@ -64,31 +64,31 @@ class Trail:
             found.append(result)
         return found[::-1]
 
-    def since_last_failure(self) -> list[StoredResult]:
-        start = self.results.index(self.failed[-1]) + 1 if self.failed else 0
-        return [result for result in self.results[start:] if result not in self._blamed]
+    def _after_last_failure(self) -> int:
+        return self.results.index(self.failed[-1]) + 1 if self.failed else 0
+
+    def passes_in_a_row(self) -> int:
+        return sum(
+            result.repeats for result in self.results[self._after_last_failure() :] if result not in self._blamed
+        )
 
     def seems_fixed(self) -> bool:
         """Whether it has now passed more often than its old rate of failure would let it."""
-        clean = self.since_last_failure()
-        before = self.tally(self.results[: len(self.results) - len(clean)])
-        return (1 - before.rate) ** self.tally(clean).runs < UNLIKELY
+        return (1 - self.tally(self._after_last_failure()).rate) ** self.passes_in_a_row() < UNLIKELY
 
     def flaky_errors(self, now: float) -> list[Error]:
         """Those that it has lately had where it also passed: on one source, with the same packages, on sound GPUs."""
-        proofs = [result for result in self._proofs if result.run.started >= now - LATELY]
-        if not proofs or self.failed[-1].run.started < now - RECENTLY or self.seems_fixed():
+        if not self.failed or self.failed[-1].run.started < now - RECENTLY:
+            return []
+        sources = {result.source for result in self.failed}
+        passed_in = {result.setting for result in self.results if result.source in sources and result.passed(self.test)}
+        proofs = [each for each in self.failed if each.setting in passed_in and each.run.started >= now - LATELY]
+        if not proofs or self.seems_fixed():
             return []
         return [error for result in proofs for error in self._errors_on_sound_cards(result)]
 
-    @cached_property
-    def _proofs(self) -> list[StoredResult]:
-        sources = {result.source for result in self.failed}
-        passed_in = {result.setting for result in self.results if result.source in sources and result.passed(self.test)}
-        return [result for result in self.failed if result.setting in passed_in]
-
     def _errors_on_sound_cards(self, result: StoredResult) -> list[Error]:
-        sound = [each for each in result.tries(self.test) if self._cards.were_sound(result, each)]
+        sound = [each for each in result.tries(self.test) if self._cards.were_sound(result, self.test, each)]
         return [error for each in sound for error in each.errors]
 
     def state(self, now: float) -> State:
@@ -99,5 +99,5 @@ class Trail:
             return "failing"
         if any(result.passed(self.test) for result in streak):
             return "flaky"
-        before = self.tally(self.results[: self.results.index(streak[0])])
+        before = self.tally(self.results.index(streak[0]))
         return "flaky" if before.explains(len(streak)) else "failing"

@@ -82,7 +82,7 @@ def _deciding(failed: Failed, at_base: Sequence[StoredResult], evidence: Evidenc
         result
         for result in at_base
         if result.has(failed.key)
-        and all(evidence.cards.were_sound(result, each) for each in result.tries(failed.key) if each.errors)
+        and all(evidence.cards.were_sound(result, failed.key, each) for each in result.tries(failed.key) if each.errors)
     ]
     packages = failed.own[-1].packages
     return max(reversed(sound), key=lambda result: (not _ran_alone(result), result.packages == packages), default=None)

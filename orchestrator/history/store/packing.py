@@ -1,5 +1,6 @@
 """Sets of tests as bits, and their times as 16-bit floats. This is what keeps millions of outcomes small."""
 
+import functools
 import re
 import struct
 import zlib
@@ -18,8 +19,9 @@ def test_set(ids: Collection[int]) -> TestSet:
     return int.from_bytes(bits, "little")
 
 
-def members(tests: TestSet) -> list[int]:
-    """In ascending order."""
+@functools.lru_cache(maxsize=128)
+def members(tests: TestSet) -> Sequence[int]:
+    """In ascending order. Most cells have the same ones."""
     return [digit.start() for digit in re.finditer("1", f"{tests:b}"[::-1])]
 
 
