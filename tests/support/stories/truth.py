@@ -59,6 +59,12 @@ class CellTruth:
     def ran(self):
         return sum(outcome == "ran" for outcome in self.outcomes.values())
 
+    def was_only_hindered(self):
+        """Whether it says nothing against the source, so that a pass from the cache answers it."""
+        faults = set().union(*(faults for _, name, faults in self.history if name in self.unanswered()))
+        was_stopped = bool(faults or self.flaws & {"install-moves-framework", "engine-lost"})
+        return was_stopped and faults <= {"transient"} and not self.unanswered() & set(TESTS)
+
     def is_earned(self):
         setup = self.setup
         for _, name, faults in self.history:
@@ -95,7 +101,8 @@ def why_not_green(runs, shards):
         if not any(cell.is_earned() for cell in covering):
             return f"{asked.setup.name} has not passed on the newest source"
         if asked.commit == newest and not asked.is_earned():
-            later = [cell for cell in cells[position + 1 :] if _is_among(cell, covering) and not cell.is_cached]
+            later = [cell for cell in cells[position + 1 :] if _is_among(cell, covering)]
+            later = [cell for cell in later if asked.was_only_hindered() or not cell.is_cached]
             answered = set().union(*(cell.passed() for cell in later))
             if not later or asked.unanswered() - answered:
                 return f"a failure in {asked.setup.name} was never answered"
