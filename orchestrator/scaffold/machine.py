@@ -31,7 +31,8 @@ def this_machine(backends: Sequence[str], hardware: Sequence[str]) -> Machine:
         has_containers=False,
         has_micromamba=bool(shutil.which("micromamba", path=machine_settings().environ.get("PATH"))),
     )
-    if machine.backends[0] != _WITH_CONTAINERS:
+    first = backends[0] if backends else machine_settings().backend or _WITH_CONTAINERS
+    if not first.startswith(_WITH_CONTAINERS):
         return machine
     try:
         return machine._replace(has_containers=True, has_one_python=tables.load(tables.IS_BOOTSTRAPPED)())

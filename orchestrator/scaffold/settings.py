@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.scaffold.choices.frameworks import is_for_every_row, recipe_of
+from orchestrator.scaffold.choices.needs import LINTERS
 from orchestrator.scaffold.choices.package import Package
 from orchestrator.scaffold.draft import Section
 from orchestrator.scaffold.machine import Machine
@@ -91,7 +92,8 @@ def _pip_lines(
             lines.append(f"-r {posixpath.normpath(posixpath.join(package.folder, part.name))}")
         elif part.kind in ("file", "listed"):
             lines += part.index_options
-            copied += package.declared.with_own_extras(part.requirements)
+            listed = package.declared.with_own_extras(part.requirements)
+            copied += [each for each in listed if not LINTERS.fullmatch(each.name)]
     copied += [*package.needs.packages, *(package.build.packages if package.build else ())]
     lines += [str(each) for each in copied if not recipe_of(each, frameworks) and str(each) != "pytest"]
     if has_own_image:

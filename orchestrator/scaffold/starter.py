@@ -16,6 +16,7 @@ from orchestrator.scaffold.choices.needs import NOT_FOR_TESTS
 from orchestrator.scaffold.choices.package import Package, choose_package
 from orchestrator.scaffold.choices.python import USUAL, choose_python, tested_pythons
 from orchestrator.scaffold.draft import Section
+from orchestrator.scaffold.instructions.find import find_instructions
 from orchestrator.scaffold.machine import Machine
 from orchestrator.scaffold.reading.declarations import Declarations, read_declarations
 from orchestrator.scaffold.reading.layout import files_in, files_of_tests, list_files, packages_below
@@ -54,18 +55,23 @@ class _Project:
         self._root, self._recipes, self._machine = root, recipes, machine
         files = list_files(root)
         tested, self._neighbours = _packages(root, files)
-        self._conda = find_conda_file(root, files)
-        # A project that pip can set up too does not make its users get micromamba.
+        is_only = len(tested) == 1 and root.resolve() == repository_top(root.resolve())
+        instructions = [find_instructions(each, is_only_package=is_only) for each in tested]
+        self._instructions = instructions[0]
+        self._conda = find_conda_file(root, files, self._instructions.conda_file)
+        # An environment.yml may be for notebooks or docs, and what pip can set up needs no micromamba.
         declares = any(each.required or each.parts for each in tested)
-        self._uses_conda = bool(self._conda) and (machine.has_micromamba or not declares)
+        is_tested_without = self._instructions.are_complete and not self._instructions.uses_conda
+        self._uses_conda = not is_tested_without and (machine.has_micromamba or not declares)
         conda = self._conda if self._uses_conda else None
-        is_only = len(tested) == 1 and (root.resolve() == repository_top(root.resolve()))
-        self._packages = [choose_package(root, each, files, recipes, conda, is_only_package=is_only) for each in tested]
+        self._packages = [
+            choose_package(root, each, files, recipes, its_own, conda)
+            for each, its_own in zip(tested, instructions, strict=True)
+        ]
         self._has_cuda = any(each.build and each.build.has_cuda for each in self._packages)
         declares_nothing = not (declares or conda or any(each.has_metadata for each in tested))
         self._dockerfile = choose_dockerfile(root, files, declares_nothing=declares_nothing, has_cuda=self._has_cuda)
         self._has_own_image = bool(self._dockerfile and self._dockerfile.reason and machine.has_containers)
-        self._instructions = self._packages[0].instructions
         self._of_conda = conda.requirements if conda else []
         self._bounds = [each.python for each in tested]
         self._bounds += [str(each.specifier) for each in self._of_conda if each.name == "python"]
@@ -98,7 +104,7 @@ class _Project:
         matrix, origin = Section(), self._instructions.origin
         for name, versions in self._together.items():
             matrix.add(name, versions, "the project or its tests need it")
-        if self._instructions.tests and self._instructions.installs:
+        if self._instructions.are_complete:
             matrix.add("framework", self._apart, f"optional, and {origin} tests without", is_offer=True)
         else:
             matrix.add("framework", self._apart, "optional, so one of these in each row")
@@ -150,7 +156,7 @@ class _Project:
         elif lacks_python and self._machine.has_micromamba:
             defaults.add("conda", ["python"], f"this machine's base has only Python {USUAL}")
         elif self._conda:
-            defaults.add("conda", self._conda.path, "it needs micromamba", is_offer=True)
+            defaults.add("conda", self._conda.path, "if the tests need it; it takes micromamba", is_offer=True)
 
     def _smoke_test(self) -> str:
         modules = filter(None, (self._recipes[name].module for name in self._together))

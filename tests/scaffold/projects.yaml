@@ -80,6 +80,7 @@ poetry:
       [tool.poetry.group.test.dependencies]
       pytest = "^7.1"
       small = {version = "^0.2.3", extras = ["x"], python = "<3.13"}
+      mypy = "*"
       either = "^1.2 || ^2"
       private = {path = "../private"}
   matrix: {pytorch: ["2.8"], jax: null, python: ["3.12"]}
@@ -208,6 +209,31 @@ conda:
   matrix: {pytorch: ["2.8"], python: ["3.10"]}
   defaults: {conda: environment.yml, pip: null}
   suites: {unit: python -m pytest}
+
+conda only for notebooks:
+  files:
+    environment.yml: "dependencies: [jupyterlab]"
+    .github/workflows/ci.yml: |
+      on: push
+      env: {MODULE: tiles}
+      jobs: {test: {steps: [run: pip install six, run: pytest --pyargs $MODULE]}}
+  defaults: {conda: null, pip: [six], env: {MODULE: tiles}}
+  suites: {unit: python -m pytest --pyargs tiles}
+
+conda as the workflow has it:
+  files:
+    environment.yml: "dependencies: [jupyterlab]"
+    envs/py3.12.yml: "dependencies: [python=3.12]"
+    .github/workflows/ci.yml: |
+      on: push
+      jobs:
+        test:
+          strategy: {matrix: {python: ["3.12"]}}
+          steps:
+            - {uses: mamba-org/setup-micromamba@v2, with: {environment-file: "envs/py${{ matrix.python }}.yml"}}
+            - run: pip install six && pytest
+  matrix: {python: ["3.12"]}
+  defaults: {conda: envs/py3.12.yml}
 
 a Python that the base lacks:
   files: {pyproject.toml: 'project = {name = "tiles", requires-python = ">=3.12"}'}

@@ -1,5 +1,6 @@
 """A project's conda environment."""
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -21,8 +22,10 @@ class CondaFile(NamedTuple):
     requirements: list[Requirement]
 
 
-def find_conda_file(root: Path, files: list[str]) -> CondaFile | None:
+def find_conda_file(root: Path, files: list[str], of_the_workflow: Path | None) -> CondaFile | None:
     names = sorted(filter(_FILE.fullmatch, files), key=lambda name: ("test" not in name, "dev" not in name, len(name)))
+    if of_the_workflow:
+        names.insert(0, os.path.relpath(of_the_workflow, root.resolve()))
     for name in names:
         entries = items(read_yaml(root / name).get("dependencies"))
         lines = [_for_pip(found) for found in map(_SPEC.match, texts(entries)) if found]

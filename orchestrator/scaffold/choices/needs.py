@@ -22,10 +22,10 @@ NOT_FOR_TESTS = re.compile(
     r"(?i)(?<![a-z])(docs?|documentation|lint(ing)?|style|quality|format|typing|types?|mypy|release|bench\w*)(?![a-z])"
 )
 _FOR_OTHER_MACHINES = re.compile(r"(?i)(?<![a-z])(gpu|cuda|cu\d+|rocm|tpu|nightly|min\w*|oldest)(?![a-z])")
-#: What a CI job installs for its other steps.
+LINTERS = re.compile(r"ruff|black|isort|flake8.*|pylint|mypy|pyright|pre-commit|towncrier|types-.*")
+#: What else a CI job installs for its other steps.
 _TOOLS = re.compile(
-    r"pip|wheel|uv|build|twine|poetry.*|pdm|hatch|flit|tox.*|nox|ruff|black|isort|flake8.*|pylint|mypy|pyright|pre-commit"
-    r"|codecov|coveralls|coverage|pytest-github-actions-.*"
+    r"pip|wheel|uv|build|twine|poetry.*|pdm|hatch|flit|tox.*|nox|codecov|coveralls|coverage|pytest-github-.*"
 )
 _MOST_FILES_READ = 500
 
@@ -51,7 +51,7 @@ def choose_needs(
     packages: dict[str, Requirement] = {}
     for each in project.with_own_extras(instructions.packages):
         name = canonicalize_name(each.name)
-        if not _TOOLS.fullmatch(name) and (name not in has or each.specifier):
+        if not (_TOOLS.fullmatch(name) or LINTERS.fullmatch(name)) and (name not in has or each.specifier):
             packages[name] = each  # As with pip, the later one wins.
     plugins = named_requirements(read_pytest_settings(project.folder).plugins)
     for each in (*plugins, *_imported(project, files, DISTRIBUTIONS | dict(known))):

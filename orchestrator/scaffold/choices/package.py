@@ -20,7 +20,6 @@ from orchestrator.scaffold.choices.needs import Needs, choose_needs
 from orchestrator.scaffold.choices.python import USUAL
 from orchestrator.scaffold.choices.tests import Tests, choose_tests
 from orchestrator.scaffold.instructions.commands import Instructions
-from orchestrator.scaffold.instructions.find import find_instructions
 from orchestrator.scaffold.reading.declarations import Declarations
 from orchestrator.scaffold.reading.layout import files_in
 from orchestrator.source.checkout import repository_top
@@ -56,13 +55,11 @@ def choose_package(
     declared: Declarations,
     files: list[str],
     recipes: Mapping[str, Recipe],
+    instructions: Instructions,
     conda: CondaFile | None,
-    *,
-    is_only_package: bool,
 ) -> Package:
     folder = os.path.relpath(declared.folder, root)
     files = files_in(folder, files)
-    instructions = find_instructions(declared, is_only_package=is_only_package)
     build = choose_build(declared, files, recipes)
     tests = choose_tests(declared.folder, files, instructions, installed=build is not None)
     for name, recipe in recipes.items():
@@ -76,7 +73,7 @@ def choose_package(
     dependencies = None
     if declared.has_metadata or groups:
         dependencies = Dependencies(project=folder, groups=groups, extras=extras)
-    follows_lock = instructions.follows_lock or not (instructions.tests and instructions.installs)
+    follows_lock = instructions.follows_lock or not instructions.are_complete
     return Package(
         folder=folder,
         declared=declared,

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from string import Template
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -51,6 +52,9 @@ class Instructions:
     follows_lock: bool = False
     #: Whether they leave the tests to another tool, such as tox.
     delegates: bool = False
+    #: Whether they make a conda environment, and from which file if they say.
+    uses_conda: bool = False
+    conda_file: Path | None = None
     tests: list[TestCommand] = field(default_factory=list)
     #: The values of each axis of the workflow's matrix.
     axes: dict[str, list[str]] = field(default_factory=dict)
@@ -59,8 +63,14 @@ class Instructions:
     def installs(self) -> bool:
         return bool(self.extras or self.groups or self.files or self.packages)
 
+    @property
+    def are_complete(self) -> bool:
+        """Whether they say both what to install and what to run."""
+        return self.installs and bool(self.tests)
+
     def read(self, script: str, folder: Path, variables: dict[str, str]) -> None:
-        for command in commands_in(script):
+        for written in commands_in(script):
+            command = written._replace(words=[Template(word).safe_substitute(variables) for word in written.words])
             if not command.words:
                 variables = variables | command.variables
             elif command.words[0] == "cd" and len(command.words) == 2:
@@ -87,6 +97,8 @@ class Instructions:
                 if inner:
                     start = ["python", "-m"] if "-m" in options else []
                     self.add(command._replace(words=start + inner), folder)
+            case ["conda" | "mamba" | "micromamba", *_]:
+                self.uses_conda = True
             case ["tox" | "nox" | "hatch" | "pixi", *_] | ["uvx", "tox" | "nox" | "hatch" | "--with", *_]:
                 self.delegates = True
             case ["make" | "just", target, *_] if "test" in target or "cov" in target:

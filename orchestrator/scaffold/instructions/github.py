@@ -52,13 +52,21 @@ def _read_job(workflow: dict[str, Any], job: dict[str, Any], top: Path) -> Instr
         return None
     # Projects list their newest versions last.
     row = min(reversed(rows), key=lambda row: len(_UNUSUAL_ROW.findall(json.dumps(list(row.values())))))
-    contexts = {"matrix": row, "runner": {"os": "Linux"}, "env": table(workflow, "env") | table(job, "env")}
+    contexts: dict[str, Any] = {
+        "matrix": row,
+        "runner": {"os": "Linux"},
+        "env": table(workflow, "env") | table(job, "env"),
+    }
     defaults = table(workflow, "defaults", "run") | table(job, "defaults", "run")
     found = Instructions(axes=_axes(rows))
     for step in map(table, items(job.get("steps"))):
+        if re.search("conda|mamba", str(step.get("uses", ""))):
+            found.uses_conda = True
+            for name in texts(table(step, "with").get("environment-file")):
+                found.conda_file = Path(os.path.normpath(top / expanded(name, contexts)))
         if isinstance(step.get("run"), str) and holds(str(step.get("if", "true")), contexts):
             written = expanded(str((defaults | step).get("working-directory", ".")), contexts)
-            variables = table(job, "env") | table(step, "env")
+            variables = contexts["env"] | table(step, "env")
             variables = {name: expanded(str(value), contexts) for name, value in variables.items()}
             found.read(expanded(step["run"], contexts), Path(os.path.normpath(top / written)), variables)
     return found
