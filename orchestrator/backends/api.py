@@ -11,6 +11,7 @@ from orchestrator import tables
 from orchestrator.backends.checks import Check
 from orchestrator.backends.job import Environment, Job, JobExit
 from orchestrator.build_context import BuildContext, Log
+from orchestrator.errors import NotBuilt
 from orchestrator.hardware.model import Gpu
 from orchestrator.leases.store import LeaseStore
 from orchestrator.plan.cell import Cell
@@ -52,7 +53,7 @@ class Builder(ABC):
 
         Gives its name there, by digest. Raises `NotBuilt`.
         """
-        raise NotImplementedError
+        raise NotBuilt("this backend has no images to publish", "config")
 
     def restore(self, name: str, folder: Path) -> None:
         """Takes in what `export` left, so that `build` finds the environment of that name."""

@@ -18,6 +18,7 @@ from orchestrator.attempts.canaries import ProvenGpus
 from orchestrator.attempts.events import LoggedProgress
 from orchestrator.attempts.work import Allocation, Work
 from orchestrator.backends.api import Runtime
+from orchestrator.backends.command_line import launch, one_line, places_in_image
 from orchestrator.backends.job import Job, JobExit
 from orchestrator.build_context import Log
 from orchestrator.errors import BackendError, Cancelled, JobCutShort, MissingMount, Refusal
@@ -65,7 +66,7 @@ class PodRuntime(Runtime):
         raise (JobCutShort if ending.record else BackendError)(text, cause=cause)
 
     def describe(self, job: Job) -> str:
-        raise NotImplementedError("a dry run prints manifests")
+        return one_line(launch(job, places_in_image(job), in_container=True).words)
 
 
 class _NothingProven(ProvenGpus):
@@ -94,6 +95,7 @@ class PodAttempt:
         try:
             return self._run(PodRuntime(self._start, None), None)
         except _JobWanted as wanted:
+            shutil.rmtree(self._work.folder(self._bench.out))
             return self._start(wanted.job, 0)
 
     def finish(self, first: PodEnding) -> AttemptRecord:

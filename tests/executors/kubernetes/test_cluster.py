@@ -62,17 +62,26 @@ def evict(cluster, pod):
 def test_text_gpus_and_output_arrive_as_they_are(project, kubernetes, monkeypatch):
     monkeypatch.setattr(kubernetes.nodes, "stream_bytes", 2_000_000)
     project.env["TOKEN"] = "s3cret $(HWMATRIX_OUT) $$"
-    project.write("cuda.Dockerfile", f"FROM {project.env['HWMATRIX_BASE_IMAGE']}\nENV NVIDIA_VISIBLE_DEVICES=all\n")
+    project.write(
+        "cuda.Dockerfile",
+        f"FROM {project.env['HWMATRIX_BASE_IMAGE']}\nENV NVIDIA_VISIBLE_DEVICES=all\n"
+        'ENTRYPOINT ["env", "VIA=entrypoint"]',
+    )
     project.write(
         "sub/test_a.py", "import os\ndef test_before(): pass\ndef test_crash(): os.abort()\ndef test_after(): pass"
     )
     text = """printf '%s\\n' "$WORD" '$(TOKEN) $$' "$TOKEN" "${#TOKEN}" "$NVIDIA_VISIBLE_DEVICES" {{args}}"""
     large = 'seq 1600000; cd "$HWMATRIX_OUT"; head -c 5000000 /dev/urandom >large; sha256sum large >sum; : {{args}}'
     suites = {
-        "text": {"run": text, "gpus": 2, "when": "hardware = h100"},
-        "hidden": {"run": text, "when": "hardware = cpu", "image": {"dockerfile": "cuda.Dockerfile"}},
+        "text": {"run": text, "gpus": 2, "when": "hardware = h100", "canary": "true"},
+        "hidden": {
+            "run": ['test "$VIA"', text],
+            "when": "hardware = cpu",
+            "image": {"dockerfile": "cuda.Dockerfile", "entrypoint": True},
+        },
         "large": {"run": large, "when": "hardware = cpu"},
         "crash": {"run": "pytest; : {{args}}", "when": "hardware = cpu", "workdir": "sub", "cache": True},
+        "memory": {"run": "python3 -c 'b\"x\" * 2**29'", "when": "hardware = cpu", "memory": "64M"},
         "offline": {"run": "true", "when": "hardware = cpu", "network": "none"},
     }
     write_matrix(
@@ -96,6 +105,7 @@ def test_text_gpus_and_output_arrive_as_they_are(project, kubernetes, monkeypatc
         "test_after": "passed",
     }
     assert (causes(cells["crash"]), cells["crash"]["attempts"][0]["restarts"]) == (["crash"], 1)
+    assert (cells["text"]["gpu_verified"], causes(cells["memory"])) == (True, ["oom"])
     assert cells["offline"]["status"] == "unavailable"
     assert "`cache` lasts only as long as a pod" in project.last.stderr
 
@@ -150,10 +160,10 @@ def test_evictions_deletions_a_lost_node_and_a_restarted_api_server_change_no_ve
 
     cells = by_suite(cells_of(project))
     assert {name: (cell["status"], causes(cell)) for name, cell in cells.items()} == {
-        "evicted": ("flaky", ["contention", None]),
-        "deleted": ("flaky", ["contention", None]),
+        "evicted": ("passed", ["contention", None]),
+        "deleted": ("passed", ["contention", None]),
         "broken": ("failed", ["test"]),
-        "lost": ("flaky", ["engine", None]),
+        "lost": ("passed", ["engine", None]),
     }
     assert cells["evicted"]["attempts"][0]["evidence"] == "the pod on a1 was evicted"
     assert statuses_of_tests(cells["evicted"]) == dict.fromkeys(("test_first", "test_slow", "test_last"), "passed")
@@ -175,7 +185,7 @@ def test_a_run_outlasts_its_submitters_and_runs_nothing_twice(project, kubernete
     project.write("matrix.yaml", "suites: {other: 'false'}")
     project.env.update(KUBECONFIG=None, NAME=None, HWMATRIX_REGISTRY=None)
     follower = project.start("run", "--attach")
-    wait_for(lambda: cells_of(project)["cpu-again"]["status"] == "flaky", follower)
+    wait_for(lambda: cells_of(project)["cpu-again"]["status"] == "passed", follower)
     follower.kill()
     follower.communicate()
     (state / "go").touch()
@@ -183,6 +193,20 @@ def test_a_run_outlasts_its_submitters_and_runs_nothing_twice(project, kubernete
     cells = by_suite(cells_of(project))
     assert (causes(cells["held"]), causes(cells["again"]), starts(state, "cpu-held")) == ([None], ["network", None], 1)
     assert project.log(cells["again"]) == "forwarded\n"
+
+
+def test_what_nobody_comes_back_for_expires(project, kubernetes, state):
+    project.env["TOKEN"] = "s3cret-value"
+    project.write("noxfile.py", "from orchestrator import register_sessions\nregister_sessions()")
+    write_matrix(project, {"unit": HELD}, matrix={"hardware": ["a100", "h100"]}, pass_env=["TOKEN"])
+    (state / "go").touch()
+    project.hwmatrix("-s", "gpu-h100", "--", *ON_KUBERNETES, "--detach", "--out", project.out, module="nox")
+    [job] = kubernetes.admin.items("/apis/batch/v1/jobs")
+    assert job["spec"]["ttlSecondsAfterFinished"] == 3 * 86400
+    kubernetes.admin.call("PATCH", job_path(job), {"spec": {"ttlSecondsAfterFinished": 0}})
+    wait_for(lambda: not leftovers(kubernetes))
+    project.hwmatrix("run", "--attach")
+    assert starts(state, "h100-unit") == 2
 
 
 def test_ctrl_c_leaves_nothing_and_keeps_the_output_so_far(project, kubernetes, state):

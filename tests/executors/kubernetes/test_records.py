@@ -11,11 +11,13 @@ from orchestrator.util import paths
 
 
 class Node:
-    def __init__(self, log):
-        self.log = log
+    """Gives these logs in turn, and then the last for good."""
+
+    def __init__(self, *logs):
+        self.logs = list(logs)
 
     def read(self, *_, **__):
-        return self.log
+        return self.logs.pop(0) if len(self.logs) > 1 else self.logs[0]
 
 
 @pytest.fixture
@@ -43,16 +45,17 @@ def run(tmp_path):
     return run
 
 
-def ending_of(log, state, **status):
+def ending_of(log, state, *later_logs, **status):
     containers = [{"name": "cell", "state": {"terminated": state} if state else {"running": {}}}]
     metadata = {"name": "pod", "namespace": "ci"}
     pod = {"metadata": metadata, "spec": {"nodeName": "a1"}, "status": {"containerStatuses": containers, **status}}
-    return read_ending(Node(log), pod, None, is_gone=False)
+    return read_ending(Node(log, *later_logs), pod, None, is_gone=False)
 
 
 def test_a_result_needs_both_the_end_state_and_the_whole_record(run):
     log, state = run("echo fine")
     assert ending_of(log, state).exit.exit_code == 0
+    assert ending_of(log[:-30], state, log).exit.exit_code == 0
     changed = log[:-40] + (b"B" if log[-40:-39] == b"A" else b"A") + log[-39:]
     for ending in (
         ending_of(log, None),

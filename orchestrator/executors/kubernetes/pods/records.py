@@ -114,7 +114,7 @@ def read_ending(api: Api, pod: Object, fetched: Record | None, *, is_gone: bool)
     log, record, unread = b"", fetched, None
     if record is None and state and not is_gone:
         try:
-            log, record = _split(_log_of(api, pod), seal)
+            log, record = _read_log(api, pod, seal)
         except Rejected as refusal:
             unread = refusal
             is_gone = refusal.status == 404 and str(refusal).startswith("pods ")
@@ -152,6 +152,17 @@ def _path(pod: Object) -> str:
 
 def _log_of(api: Api, pod: Object) -> bytes:
     return api.read("GET", f"{_path(pod)}/log", container=CONTAINER, limitBytes=_MOST_LOG_BYTES)
+
+
+def _read_log(api: Api, pod: Object, seal: Seal | None) -> tuple[bytes, Record | None]:
+    """A stream that was cut looks like a short log, so it is read again for as long as it comes back longer."""
+    size = -1
+    while True:
+        whole = _log_of(api, pod)
+        log, record = _split(whole, seal)
+        if record or len(whole) <= size:
+            return log, record
+        size = len(whole)
 
 
 def _run_in(api: Api, pod: Object, script: str) -> Iterator[bytes]:
