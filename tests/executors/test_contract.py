@@ -126,6 +126,8 @@ def test_bisect_finds_the_release(project, on, state, tmp_path):
 def test_prepare_runs_once_and_holds_no_gpu(project, on, state):
     prepare = f'echo "gpus=$CUDA_VISIBLE_DEVICES job=$SLURM_JOB_ID" | tee -a {state}/prepared >"$HWMATRIX_DATA/made"'
     suites = {"unit": {"prepare": prepare, "run": 'test -s "$HWMATRIX_DATA/made"'}}
+    if "kubernetes" in on:
+        project.defaults = {"mounts": [f"{state}:{state}:rw"]}  # For the container in which `prepare` runs.
     write_matrix(project, suites, matrix={"hardware": "a100", "n": [1, 2]})
     project.run(*on)
     [line] = (state / "prepared").read_text().splitlines()

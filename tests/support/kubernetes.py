@@ -51,4 +51,8 @@ def new_namespace(cluster, labels=None):
 
 def share(project, folder):
     """Gives pods the folder as $STATE. The stand-in nodes have this machine's paths."""
-    project.defaults.update(mounts=[f"{folder}:{folder}:rw"], env={"STATE": str(folder)})
+    pod = {
+        "volumes": [{"name": "state", "hostPath": {"path": str(folder)}}],
+        "containers": [{"name": "cell", "volumeMounts": [{"name": "state", "mountPath": str(folder)}]}],
+    }
+    project.defaults.update(kubernetes={"pod": pod}, env={"STATE": str(folder)})

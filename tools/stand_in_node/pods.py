@@ -87,7 +87,8 @@ class RunningPod:
         state = container.attrs["State"]
         reason = "OOMKilled" if state["OOMKilled"] else "Error" if state["ExitCode"] else "Completed"
         message = (self._folder / TERMINATION_LOG).read_text(errors="replace")[:4096]
-        self._end({"exitCode": state["ExitCode"], "reason": reason, "message": message})
+        times = {"startedAt": state["StartedAt"], "finishedAt": state["FinishedAt"]}
+        self._end({"exitCode": state["ExitCode"], "reason": reason, "message": message, **times})
 
     def _await_exit(self, container: Container) -> None:
         with suppress(APIError, requests.RequestException):

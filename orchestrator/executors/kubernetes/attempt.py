@@ -105,10 +105,12 @@ class PodAttempt:
         record = self._run(runtime, first)
         if record.attempt is None:
             return record
-        ends = [ending.record.end for ending in runtime.endings if ending.record]
-        attempt = replace(record.attempt, node=runtime.endings[-1].node, seconds=round(sum(e.seconds for e in ends), 3))
-        if ends:
-            attempt.started = ends[0].started
+        attempt = replace(
+            record.attempt,
+            node=runtime.endings[-1].node,
+            started=first.started or record.attempt.started,
+            seconds=round(sum(ending.seconds for ending in runtime.endings), 3),
+        )
         if first.node is None and record.setting:
             attempt.gpus, record.setting.devices = [], []
         return replace(record, attempt=attempt)

@@ -124,9 +124,8 @@ class Tracker:
         def end(order: _Order) -> None:
             ending = PodEnding(loss=Loss("cancelled", ""))
             if order.pod_uid and (seen := _pod_of(order, self._namespaces[order.namespace].pods.of(order.name))):
-                ending = replace(
-                    ending, node=seen.state["spec"]["nodeName"], log=records.output_so_far(api, seen.state)
-                )
+                node, log = seen.state["spec"]["nodeName"], records.output_so_far(api, seen.state)
+                ending = records.timed(replace(ending, node=node, log=log), seen.state)
             order.ended.set_result(ending)
 
         with ThreadPoolExecutor(_THREADS, "read") as readers:
@@ -218,7 +217,8 @@ class Tracker:
 
     def _read(self, order: _Order, pod: Object, *, is_gone: bool) -> None:
         with suppress(Cancelled):
-            order.ended.set_result(records.read_ending(self._api, pod, order.fetched, is_gone=is_gone))
+            ending = records.read_ending(self._api, pod, order.fetched, is_gone=is_gone)
+            order.ended.set_result(records.timed(ending, pod))
 
     def _read_without_pod(self, order: _Order, job: Object, last: Object | None) -> None:
         """The watch of the pods may be behind that of the Jobs."""

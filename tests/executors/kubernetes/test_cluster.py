@@ -35,7 +35,8 @@ def cells_of(project):
 
 
 def has_logged(project, text):
-    return text in (project.out / "debug.log").read_text()
+    log = project.out / "debug.log"
+    return log.exists() and text in log.read_text()
 
 
 def causes(cell):
@@ -61,6 +62,7 @@ def evict(cluster, pod):
 
 def test_text_gpus_and_output_arrive_as_they_are(project, kubernetes, monkeypatch):
     monkeypatch.setattr(kubernetes.nodes, "stream_bytes", 2_000_000)
+    project.env["MODELS"] = project.write("../models/weights", "").parent.resolve()
     project.env["TOKEN"] = "s3cret $(HWMATRIX_OUT) $$"
     project.write(
         "cuda.Dockerfile",
@@ -81,6 +83,11 @@ def test_text_gpus_and_output_arrive_as_they_are(project, kubernetes, monkeypatc
         },
         "large": {"run": large, "when": "hardware = cpu"},
         "crash": {"run": "pytest; : {{args}}", "when": "hardware = cpu", "workdir": "sub", "cache": True},
+        "mount": {
+            "run": "test -e /models/weights; : {{args}}",
+            "when": "hardware = cpu",
+            "mounts": ["${MODELS}:/models"],
+        },
         "memory": {"run": "python3 -c 'b\"x\" * 2**29'", "when": "hardware = cpu", "memory": "64M"},
         "offline": {"run": "true", "when": "hardware = cpu", "network": "none"},
     }
@@ -106,7 +113,7 @@ def test_text_gpus_and_output_arrive_as_they_are(project, kubernetes, monkeypatc
     }
     assert (causes(cells["crash"]), cells["crash"]["attempts"][0]["restarts"]) == (["crash"], 1)
     assert (cells["text"]["gpu_verified"], causes(cells["memory"])) == (True, ["oom"])
-    assert cells["offline"]["status"] == "unavailable"
+    assert (cells["mount"]["status"], cells["offline"]["status"]) == ("passed", "unavailable")
     assert "`cache` lasts only as long as a pod" in project.last.stderr
 
 
@@ -165,6 +172,7 @@ def test_evictions_deletions_a_lost_node_and_a_restarted_api_server_change_no_ve
         "broken": ("failed", ["test"]),
         "lost": ("passed", ["engine", None]),
     }
+    assert cells["lost"]["attempts"][0]["seconds"] > 0
     assert cells["evicted"]["attempts"][0]["evidence"] == "the pod on a1 was evicted"
     assert statuses_of_tests(cells["evicted"]) == dict.fromkeys(("test_first", "test_slow", "test_last"), "passed")
     assert (state / "test_first").read_text() == "x"
@@ -185,7 +193,7 @@ def test_a_run_outlasts_its_submitters_and_runs_nothing_twice(project, kubernete
     project.write("matrix.yaml", "suites: {other: 'false'}")
     project.env.update(KUBECONFIG=None, NAME=None, HWMATRIX_REGISTRY=None)
     follower = project.start("run", "--attach")
-    wait_for(lambda: cells_of(project)["cpu-again"]["status"] == "passed", follower)
+    wait_for(lambda: has_logged(project, "cpu-again is passed"), follower)
     follower.kill()
     follower.communicate()
     (state / "go").touch()
@@ -224,7 +232,7 @@ def test_ctrl_c_leaves_nothing_and_keeps_the_output_so_far(project, kubernetes, 
 
 
 def test_a_queued_job_waits_for_kueue_and_outlasts_being_pre_empted(project, kubernetes, state):
-    write_matrix(project, {"unit": HELD}, kubernetes={"queue": "gpus"})
+    write_matrix(project, {"unit": {"run": HELD, "kubernetes": {"queue": "gpus"}}})
     assert "has no Kueue" in project.hwmatrix("run", *ON_KUBERNETES, code=2).stderr
     # Only Kueue's name for a queue is installed. The test does what Kueue does: it sets `suspend`.
     version = {"name": "v1beta2", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}

@@ -6,9 +6,11 @@ import io
 import json
 import tarfile
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import IO
 
@@ -20,7 +22,7 @@ from orchestrator.build_context import Log
 from orchestrator.errors import BackendError, Cause
 from orchestrator.executors.kubernetes.cluster.api import Api, Object, Rejected, Unreachable, core_path
 from orchestrator.executors.kubernetes.pods.manifests import HOLD_SECONDS, MOST_INLINE_BYTES, POD_FOLDER
-from orchestrator.executors.kubernetes.pods.states import Loss, end_state, loss_of_pod
+from orchestrator.executors.kubernetes.pods.states import Loss, container_status, end_state, loss_of_pod
 from orchestrator.plan.settings.kubernetes import CONTAINER
 from orchestrator.util.paths import write_inside
 
@@ -73,6 +75,9 @@ class PodEnding:
     loss: Loss | None = None
     node: str | None = None
     record: Record | None = None
+    #: When its commands began, in seconds since the epoch, and how long they ran.
+    started: float | None = None
+    seconds: float = 0.0
     #: What the container's log held, for when there is no record.
     log: bytes = b""
     #: Whether the node cut the record out of the log, as one does that rotates logs early.
@@ -105,6 +110,22 @@ def output_so_far(api: Api, pod: Object) -> bytes:
     with suppress(Rejected, Unreachable):
         return _split(_log_of(api, pod), None)[0]
     return b""
+
+
+def timed(ending: PodEnding, pod: Object) -> PodEnding:
+    """By its record, or else to the second by its node's account."""
+    if ending.record:
+        return replace(ending, started=ending.record.end.started, seconds=ending.record.end.seconds)
+    state = end_state(pod) or container_status(pod)["state"].get("running") or {}
+    if not (started := _epoch(state.get("startedAt"))):
+        return ending
+    return replace(
+        ending, started=started, seconds=max(0.0, (_epoch(state.get("finishedAt")) or time.time()) - started)
+    )
+
+
+def _epoch(stamp: str | None) -> float | None:
+    return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp() if stamp else None
 
 
 def read_ending(api: Api, pod: Object, fetched: Record | None, *, is_gone: bool) -> PodEnding:
