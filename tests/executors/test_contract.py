@@ -110,9 +110,10 @@ def test_repro_runs_one_cell_with_its_arguments(project, on, state):
     assert bool(cell["attempts"][0]["node"]) == ("local" not in on)
 
 
+# Not on Kubernetes, where each step would cost two image layers to build and push.
+@pytest.mark.parametrize("on", ["local", "slurm"], indirect=True)
 def test_bisect_finds_the_release(project, on, state, tmp_path):
-    job = "${SLURM_JOB_ID:-$(ls /hwmatrix/job 2>/dev/null || true)}"
-    run = f'job={job}; echo "${{job:+in a job}}" >>"$STATE/where"; python -c "import gear"'
+    run = 'echo "${SLURM_JOB_ID:+in a job}" >>"$STATE/where"; python -c "import gear"'
     write_matrix(project, {"unit": run}, backend="venv", pip=["gear"])
     with serve_index(tmp_path / "index") as index:
         use_only(project, index)
@@ -120,7 +121,7 @@ def test_bisect_finds_the_release(project, on, state, tmp_path):
         index.publish("gear", "1.1", "1.2", code="raise SystemExit('gone')")
         said = project.hwmatrix("bisect", "cpu-unit", *on, "--package", "gear", "--good", "1.0", "--bad", "1.2")
     assert said.stdout.splitlines()[-1] == "1.1"
-    assert set((state / "where").read_text().splitlines()) == {"" if "local" in on else "in a job"}
+    assert set((state / "where").read_text().splitlines()) == {"in a job" if "slurm" in on else ""}
 
 
 def test_prepare_runs_once_and_holds_no_gpu(project, on, state):
