@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,8 +18,10 @@ from orchestrator.scaffold.reading.documents import table
 from orchestrator.spec.recipe import Recipe
 
 _OTHER_LOCKS = ("poetry.lock", "pdm.lock")
-#: On a CI runner these come first, and they are in every built-in base or of no use there.
-_NOT_FOR_APT = ("gcc", "g++", "git", "ccache", "python3", "python3-pip", "python3-dev", "python3-venv")
+#: Of a workflow's system packages: what the bases have, what tests do without, and what is named by Ubuntu's versions.
+_NOT_FOR_APT = re.compile(
+    r"gcc|g\+\+|git|ccache|python.*|sudo|which|gdb|lcov|pandoc|texlive.*|.*-\d[\d.]*(-dev)?|.*t64"
+)
 
 
 def package_settings(
@@ -51,13 +54,14 @@ def package_settings(
 
 def _add_apt(section: Section, package: Package, machine: Machine) -> None:
     for_the_build = package.build.apt if package.build else []
-    of_the_workflow = [name for name in package.instructions.apt if name not in (*_NOT_FOR_APT, *for_the_build)]
+    of_the_workflow = [name for name in package.instructions.apt if not _NOT_FOR_APT.fullmatch(name)]
+    packages = list(dict.fromkeys(for_the_build + of_the_workflow))
     if not machine.has_containers:
         reason = "for containers; without one, this machine needs the like"
-        section.add("apt", for_the_build + of_the_workflow, reason, is_offer=True)
+        section.add("apt", packages, reason, is_offer=True)
     elif of_the_workflow:
         reason = f"from {package.instructions.origin}; Debian's names may differ from Ubuntu's"
-        section.add("apt", list(dict.fromkeys(for_the_build + of_the_workflow)), reason)
+        section.add("apt", packages, reason)
     else:
         section.add("apt", for_the_build, "what the build needs beside gcc and g++")
 

@@ -31,6 +31,7 @@ setuptools with a CUDA extension for PyTorch:
       from torch.utils.cpp_extension import CUDAExtension
       setup(name="tiles", ext_modules=[CUDAExtension("tiles", ["csrc/k.cu"])])
     csrc/k.cu: ""
+    CMakeLists.txt: find_package(ZLIB)
     Dockerfile: FROM nvidia/cuda:12.8.1-devel-ubuntu24.04
   matrix: {pytorch: [latest]}
   defaults:
@@ -279,7 +280,7 @@ a GitHub matrix:
               python-version: ["3.10", "3.13"]
               torch-version: ["1.13", "2.8.0", "2.9", nightly]
           steps:
-            - run: sudo apt-get update && sudo apt-get install -y ffmpeg git
+            - run: sudo apt-get update && sudo apt-get install -y ffmpeg git clang-18
             - run: pip install pywin32
               if: runner.os == 'Windows'
             - run: |
@@ -306,6 +307,17 @@ a runner of its own:
             - run: python -m tiles.run_tests ${{ matrix.frameworks }}
   matrix: {jax: [latest]}
   suites: {unit: python -m tiles.run_tests numpy jax}
+
+a script that also lints:
+  files:
+    pyproject.toml: 'project = {name = "tiles", dependencies = ["torch>=2,<3"]}'
+    test.sh: "pip install pylint six\npylint tiles\nmake test\nbash test.sh  # pytest"
+    Makefile: "test: lint\n\t@$(PYTHON) -m pytest -Werror checks\n"
+    checks/test_a.py: ""
+    .github/workflows/ci.yml: "{on: push, jobs: {build: {steps: [run: ./test.sh]}}}"
+  matrix: {pytorch: [latest]}
+  defaults: {pip: [six]}
+  suites: {unit: python -m pytest -Werror checks}
 
 files of unexpected shapes:
   files:

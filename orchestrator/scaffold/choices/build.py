@@ -50,6 +50,9 @@ class Build:
 def choose_build(project: Declarations, files: list[str], recipes: Mapping[str, Recipe]) -> Build | None:
     if project.build is None:
         return None
+    # A CMakeLists.txt may be for users of C++ only.
+    if not any(re.search("(?i)cmake|scikit.build|skbuild", read_text(project.folder / name)) for name in _BUILD_FILES):
+        files = [name for name in files if not name.endswith(("CMakeLists.txt", ".cmake"))]
     build_files = [name for name in (*_BUILD_FILES, *_READ_BY_COMPILERS) if name in files]
     text = "\n".join(read_text(project.folder / name) for name in build_files)
     text = re.sub(r"(?m)^\s*(#|\"(Programming|Topic) ).*", "", text)

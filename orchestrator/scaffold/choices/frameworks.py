@@ -96,6 +96,8 @@ def _version(specifiers: SpecifierSet, recipe: Recipe) -> str:
     for span in reversed(recipe.releases):
         first, last = ends(span)
         known += [last, first] if last else [first]
+    if known and specifiers.contains(f"{known[0]}.{_BEYOND_ANY_VERSION}"):
+        return "latest"  # The newest that the recipe knows may not be out yet.
     named = [each.version.removesuffix(".*") for each in ordered if each.operator != "==="]
     return next((version for version in known + named if specifiers.contains(version)), "latest")
 

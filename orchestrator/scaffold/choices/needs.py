@@ -22,7 +22,7 @@ NOT_FOR_TESTS = re.compile(
     r"(?i)(?<![a-z])(docs?|documentation|lint(ing)?|style|quality|format|typing|types?|mypy|release|bench\w*)(?![a-z])"
 )
 _FOR_OTHER_MACHINES = re.compile(r"(?i)(?<![a-z])(gpu|cuda|cu\d+|rocm|tpu|nightly|min\w*|oldest)(?![a-z])")
-LINTERS = re.compile(r"ruff|black|isort|flake8.*|pylint|mypy|pyright|pre-commit|towncrier|types-.*")
+LINTERS = re.compile(r"ruff|black|isort|flake8.*|pylint.*|mypy|pytype|pyright|pre-commit|towncrier|types-.*")
 #: What else a CI job installs for its other steps.
 _TOOLS = re.compile(
     r"pip|wheel|uv|build|twine|poetry.*|pdm|hatch|flit|tox.*|nox|codecov|coveralls|coverage|pytest-github-.*"

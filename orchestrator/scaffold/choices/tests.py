@@ -65,7 +65,7 @@ def _pytest_arguments(command: TestCommand, folder: Path) -> Iterator[str]:
         is_own = option.startswith("--") and bool(re.search(f"[\"']{re.escape(option)}[\"']", declared))
         if word in _KEPT_WITH_A_VALUE:
             yield from (word, next(words, ""))
-        elif option in _KEPT_WITH_A_VALUE or word in _KEPT_FLAGS or is_own:
+        elif option in _KEPT_WITH_A_VALUE or word in _KEPT_FLAGS or word.startswith("-W") or is_own:
             yield word
         elif _DROPPED_WITH_A_VALUE.fullmatch(word):
             following = next(words, "")

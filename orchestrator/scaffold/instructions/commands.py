@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 
 from orchestrator.scaffold.instructions.shell import Command, commands_in
 from orchestrator.scaffold.reading.declarations import named_requirements
+from orchestrator.scaffold.reading.documents import read_text
 
 #: Stands for every extra, or every group. No name can be this.
 ALL = "*"
@@ -58,6 +59,7 @@ class Instructions:
     tests: list[TestCommand] = field(default_factory=list)
     #: The values of each axis of the workflow's matrix.
     axes: dict[str, list[str]] = field(default_factory=dict)
+    _followed: set[str] = field(default_factory=set)
 
     @property
     def installs(self) -> bool:
@@ -103,6 +105,7 @@ class Instructions:
                 self.delegates = True
             case ["make" | "just", target, *_] if "test" in target or "cov" in target:
                 self.delegates = True
+                self._follow(f"{folder}/Makefile:{target}", _recipe_of(target, folder), command, folder)
             case ["pytest" | "py.test", *rest]:
                 self.tests.append(TestCommand(folder, ["pytest", *rest], command.variables))
             case ["python", *rest] if "pytest" in rest and rest[rest.index("pytest") - 1].endswith("m"):
@@ -110,7 +113,18 @@ class Instructions:
                 self.tests.append(TestCommand(folder, ["python", "-m", *rest], command.variables))
             case ["python", "-m", runner, *_] | ["python" | "bash" | "sh", runner, *_] | [runner, *_]:
                 if _is_own_runner(runner, folder, is_module=words[:1] == ["-m"] and program == "python"):
-                    self.tests.append(TestCommand(folder, [program, *words], command.variables))
+                    script = read_text(folder / runner) if runner.endswith(".sh") else ""
+                    if not self._follow(str(folder / runner), script, command, folder):
+                        self.tests.append(TestCommand(folder, [program, *words], command.variables))
+
+    def _follow(self, name: str, script: str, caller: Command, folder: Path) -> bool:
+        """Reads a script that calls pytest. Such a one often lints, builds docs and makes a venv too."""
+        if "pytest" not in script or name in self._followed:
+            return False
+        self._followed.add(name)
+        before = len(self.tests)
+        self.read(script, folder, caller.variables)
+        return len(self.tests) > before
 
     def _pip(self, words: list[str], folder: Path, is_conditional: bool) -> None:
         for option, value in _options(words):
@@ -171,6 +185,11 @@ def _is_own_runner(name: str, folder: Path, *, is_module: bool) -> bool:
     return bool(
         _OWN_RUNNER.search(last) and not _PREPARES.search(last) and (is_module or os.path.isfile(folder / name))
     )
+
+
+def _recipe_of(target: str, folder: Path) -> str:
+    found = re.search(rf"(?m)^{re.escape(target)}:.*\n((?:\t.*\n?)+)", read_text(folder / "Makefile"))
+    return re.sub(r"(?m)^\t[@-]*", "", found[1]).replace("$(PYTHON)", "python") if found else ""
 
 
 def _path(folder: Path, written: str) -> Path:

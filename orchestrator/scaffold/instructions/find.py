@@ -15,4 +15,5 @@ def find_instructions(project: Declarations, *, is_only_package: bool) -> Instru
     if runner is None:
         return workflow
     runner.axes, runner.apt = workflow.axes, workflow.apt
+    runner.follows_lock |= workflow.follows_lock
     return runner

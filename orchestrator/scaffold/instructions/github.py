@@ -21,7 +21,7 @@ _UNUSUAL_ROW = re.compile(
 )
 _UNUSUAL_JOB = re.compile(
     r"(?i)nightly|upstream|minim|oldest|lowest|lint|typ(e|ing)|docs?\b|bench|release|publish|deploy|wheel|sdist|gpu|cuda"
-    r"|integration|notebook|example|slow|downstream|e2e"
+    r"|integration|notebook|example|slow|downstream|e2e|debug|pypy|sanitiz|valgrind|regression"
 )
 
 
@@ -42,7 +42,7 @@ def read_workflows(top: Path, folder: Path, *, is_only_package: bool) -> Instruc
             is_named_for_tests = "test" in f"{name} {job.get('name')}".lower()
             if not is_unusual and (found.tests or (found.delegates and (is_named_for_tests or "test" in path.stem))):
                 has_pytest = any(test.is_pytest for test in found.tests)
-                ranked.append(((is_routine, bool(found.tests), has_pytest, is_named_for_tests), found))
+                ranked.append(((is_routine, bool(found.tests), has_pytest, is_named_for_tests, -len(path.stem)), found))
     return max(ranked, key=lambda each: each[0])[1] if ranked else None
 
 
