@@ -1,5 +1,6 @@
 """One attempt at a cell: a job, and fresh ones for the tests that a crash left."""
 
+import dataclasses
 import logging
 import time
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from orchestrator.judging.proofs.environment import wrong_when_built, wrong_when
 from orchestrator.judging.proofs.failures import failures_of_programs, failures_of_runners
 from orchestrator.judging.proofs.tests_ran import narrows
 from orchestrator.judging.reported_test import ReportedTest
+from orchestrator.judging.shares import share_of
 from orchestrator.judging.test_results import TestResults
 from orchestrator.plan.verdicts import facts_at_run_time, in_force
 from orchestrator.results.record import Attempt
@@ -88,7 +90,7 @@ class _AttemptRun:
             return replace(record, refusal=Refusal("skipped", str(skip.reason)))
         if wrong := wrong_when_built(self._work.cell, self._work.environment):
             return replace(record, refusal=Refusal("not-built", wrong, "config"))
-        self._bench.progress.running(self._work.cell.id, attempt.gpus)
+        self._bench.progress.running(self._work.name, attempt.gpus)
         started = time.monotonic()
         try:
             record.failure = self._run_with_log()
@@ -110,7 +112,7 @@ class _AttemptRun:
     def _run_with_log(self) -> AttemptFailure | None:
         bench, path = self._bench, self._folder / "output.log"
         self._attempt.log = str(path.relative_to(bench.out))
-        with LogFile(path, bench.secrets, lambda text: bench.progress.output(self._work.cell.id, text)) as log:
+        with LogFile(path, bench.secrets, lambda text: bench.progress.output(self._work.name, text)) as log:
             try:
                 return self._run_until_settled(log)
             except BackendError as error:
@@ -184,6 +186,7 @@ class _AttemptRun:
         self._record.gpu_verified = bool(gpus) and has_full_canary(cell) and (was_proven or records.canary == "passed")
         canary_due = bool(job.instructions.canaries or job.instructions.canary_commands)
         seen = Observation(job_exit, records, log.tail(2 * KEPT_BYTES), cell.settings, canary_due, narrows(bench.args))
+        seen = dataclasses.replace(seen, is_chunk=cell.chunk is not None)
         self._enter(seen)
         return seen
 
@@ -200,6 +203,7 @@ class _AttemptRun:
         self._tests.enter(seen.records.tests, seen.diagnose_test)
         record.saw_runner |= bool(seen.records.sessions or any(seen.summaries))
         record.counts = seen.counts
+        record.share = share_of(seen) if seen.is_chunk else None
         record.was_dealt_nothing |= seen.was_dealt_nothing
         record.wrong_version = record.wrong_version or wrong_when_run(work.cell, work.environment, seen.records)
 

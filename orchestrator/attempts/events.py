@@ -23,6 +23,8 @@ class Progress(Protocol):
 
     def retrying(self, name: str, why: str, pause: float) -> None: ...
 
+    def chunk_ended(self, name: str, result: CellResult) -> None: ...
+
     def finished(self, result: CellResult) -> None: ...
 
     def notice(self, text: str) -> None: ...
@@ -60,6 +62,10 @@ class LoggedProgress:
     def retrying(self, name: str, why: str, pause: float) -> None:
         _log.debug("retrying %s in %.1f s after %s", name, pause, why)
         self._shown.retrying(name, why, pause)
+
+    def chunk_ended(self, name: str, result: CellResult) -> None:
+        _log.debug("%s is %s, with %s", name, result.status, result.share)
+        self._shown.chunk_ended(name, result)
 
     def finished(self, result: CellResult) -> None:
         _log.debug("%s is %s%s", result.id, result.status, f": {result.reason}" if result.reason else "")

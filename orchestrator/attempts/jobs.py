@@ -102,6 +102,7 @@ def make_job(
             canary_commands=settings.canary if canary and gpus else (),
             versions=names_to_check(cell),
             narrowed=narrows(args),
+            chunk=cell.cut if cell.chunk else None,
             ranks=max(1, len(gpus)) if settings.ranks == "per-gpu" else settings.ranks,
             launcher=settings.launcher,
             pin_ranks=settings.affinity == "launcher",
@@ -131,6 +132,10 @@ def _variables(cell: Cell, gpus: Sequence[Gpu]) -> dict[str, EnvChange]:
     values = {variable_for(name): ",".join(held) for name, held in cell.facts.items()}
     values.update(HWMATRIX_CELL=cell.id, HWMATRIX_GPUS=str(len(gpus)))
     values.update(_cpu_variables(cell, gpus))
+    if cell.chunk:
+        index, count = cell.chunk
+        values.update(HWMATRIX_CHUNK=str(index), HWMATRIX_CHUNKS=str(count))
+        values.update(GTEST_SHARD_INDEX=str(index - 1), GTEST_TOTAL_SHARDS=str(count))
     shares = cell.settings.gpus != "all" and cell.settings.gpus < 1
     for build in cell.builds:
         values.update(build.env)

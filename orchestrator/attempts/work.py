@@ -17,10 +17,16 @@ def cell_folder(out: Path, cell: str) -> Path:
     return out / "cells" / cell
 
 
+def name_of(cell: Cell) -> str:
+    """As a run shows it."""
+    return "{} chunk {}/{}".format(cell.id, *cell.chunk) if cell.chunk else cell.id
+
+
 @dataclass(frozen=True, slots=True)
 class Work:
     """One attempt that is to be made."""
 
+    #: Or one chunk of it.
     cell: Cell
     environment: Environment
     #: Which run of a repeated cell it belongs to, from 1.
@@ -29,7 +35,11 @@ class Work:
 
     def __str__(self) -> str:
         run = f" of run {self.repeat}" if self.repeat else ""
-        return f"{self.cell.id} (attempt {self.number}{run})"
+        return f"{self.name} (attempt {self.number}{run})"
+
+    @property
+    def name(self) -> str:
+        return name_of(self.cell)
 
     @property
     def number(self) -> int:
@@ -55,7 +65,8 @@ class Work:
     def folder(self, out: Path) -> Path:
         """For its log and artifacts, in the run's folder."""
         run = f"run-{self.repeat}" if self.repeat else ""
-        return cell_folder(out, self.cell.id) / run / f"attempt-{self.number}"
+        chunk = f"chunk-{self.cell.chunk[0]}" if self.cell.chunk else ""
+        return cell_folder(out, self.cell.id) / run / chunk / f"attempt-{self.number}"
 
     def after(self, records: Sequence[AttemptRecord]) -> "Work":
         return dataclasses.replace(self, earlier=(*self.earlier, *records))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from orchestrator.hardware.model import Gpu, Vendor
-from orchestrator.plan.cell import EnvChange, Mount
+from orchestrator.plan.cell import Cut, EnvChange, Mount
 from orchestrator.plan.environment import BuildCommands
 
 _ONLY_PYTEST = re.compile(r"(python[\d.]* +-m +)?pytest( [^;&|`(\n]*)?")
@@ -58,6 +58,8 @@ class Instructions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     versions: tuple[str, ...] = ()
     #: Whether the run's own arguments pick out some tests, so that one pytest of several may be left with none.
     narrowed: bool = False
+    #: Which of the tests are this job's, if it is one chunk of a cell.
+    chunk: Cut | None = None
     ranks: int | None = None
     launcher: Literal["env", "mpi"] = "env"
     #: Whether the launcher pins ranks to CPUs.

@@ -19,6 +19,7 @@ from orchestrator.report.watch import watch_run, watched_session
 from orchestrator.run.executor import Submitted
 from orchestrator.run.folder import output_folder
 from orchestrator.run.options import RunOptions
+from orchestrator.run.pieces import pieces_of
 from orchestrator.run.run import Run, executor_type
 from orchestrator.util.text import escape_line, print_json, print_lines
 
@@ -125,20 +126,26 @@ def print_run(run: Run, *, as_json: bool) -> int:
     return Exit.OK
 
 
+def _part_of(price: float | None, chunk: tuple[int, int] | None) -> float | None:
+    return price / chunk[1] if price and chunk else price
+
+
 def print_commands(project: Project, selection: Selection, options: argparse.Namespace) -> int:
     """For --dry-run."""
     run_options = run_options_of(project, options, ())
     with watched_session(project, run_options, selection.cells) as session:
         session.out = options.out.resolve() if options.out else session.out  # It is no part of the source.
-        lines = list(executor_type(run_options.executor).describe(session, selection.cells))
+        pieces = [piece for cell in selection.cells for piece in pieces_of(cell, session, run_options.jobs)]
+        lines = list(executor_type(run_options.executor).describe(session, pieces))
         recorded = session.history.prices()
     on_gpus = {cell.id for cell in selection.cells if cell.settings.gpus}
     prices = {line.id: recorded.get(line.id) for line in lines if line.command and line.id in on_gpus}
     if options.json:
-        cells = [line._asdict() | {"gpu_seconds": prices.get(line.id, 0.0)} for line in lines]
+        cells = [line._asdict() | {"gpu_seconds": _part_of(prices.get(line.id, 0.0), line.chunk)} for line in lines]
         print(json.dumps({"cells": cells, "gpu_seconds": sum(filter(None, prices.values()))}))
         return Exit.OK
     for line in lines:
-        print(f"# {line.id}\n{line.command}" if line.command else f"# {line.id}: {' '.join(str(line.reason).split())}")
+        name = "{} chunk {}/{}".format(line.id, *line.chunk) if line.chunk else line.id
+        print(f"# {name}\n{line.command}" if line.command else f"# {name}: {' '.join(str(line.reason).split())}")
     print_lines(map(escape_line, [*selection.notices, *([price_in_words(prices)] if prices else [])]), sys.stderr)
     return Exit.OK

@@ -15,6 +15,7 @@ from orchestrator.history.store.database import StoreUnusable, reading, writing
 from orchestrator.history.store.projects import ProjectKey, find_projects
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
+from orchestrator.plan.cuts import Times
 from orchestrator.results.record import FAILING, CellResult, Results
 from orchestrator.source.checkout import describe_checkout, path_in_repository
 from orchestrator.util import paths
@@ -58,6 +59,9 @@ class History:
             projects = find_projects(database, self.project)
             return durations.test_seconds(database, projects, cell.id, cell.suite, cell.axes.get("hardware", "cpu"))
         return {}
+
+    def times(self, cell: Cell) -> Times:
+        return Times(self.test_durations(cell), self.durations().get(cell.id))
 
     def last_results(self) -> Path | None:
         return self._memory().last_results

@@ -55,7 +55,8 @@ def tries_of(test: TestResult, cell: CellResult) -> list[Try]:
             tries.append(Try(attempt, errors))
     passes = _passes_under_repeat(test, cell, failed_in=set(failures))
     if passed_at_last and not passes:
-        return [*tries, Try(cell.attempts[-1] if cell.attempts else None, [])]
+        own = [each for each in cell.attempts if not (test.chunk and each.chunk) or each.chunk[0] == test.chunk]
+        return [*tries, Try(own[-1] if own else None, [])]
     return [*tries, *passes] if passed_at_last else [*passes, *tries]
 
 

@@ -9,7 +9,7 @@ from orchestrator.causes.classify import Diagnosis, gravest
 from orchestrator.errors import Cause, Place, Refusal, is_excusable
 from orchestrator.judging.reported_test import JUNIT_KEY
 from orchestrator.plan.cell import Facts, Verdict, VerdictKind
-from orchestrator.results.record import Attempt, Device, Image, TestResult
+from orchestrator.results.record import Attempt, Device, Image, Share, TestResult
 
 
 class Finding(NamedTuple):
@@ -127,6 +127,8 @@ class AttemptRecord(Struct, kw_only=True):
     #: How a version that the id names was seen to differ while it ran.
     wrong_version: str | None = None
     min_tests: int = 0
+    #: In a chunk, what its last job collected and took.
+    share: Share | None = None
 
     def is_flaky(self, finding: Finding) -> bool:
         """Whether a `flaky` rule covers it: on its test, or on the whole cell."""

@@ -9,6 +9,7 @@ from orchestrator.errors import MACHINE_CAUSES, Cause
 from orchestrator.judging.attempt_record import AppliedVerdict, AttemptFailure, AttemptRecord, Setting
 from orchestrator.judging.proofs.failures import with_unanswered_failures
 from orchestrator.judging.proofs.tests_ran import too_few_ran
+from orchestrator.judging.reported_test import JUNIT_KEY
 from orchestrator.judging.test_results import strict_rule_broken
 from orchestrator.results.combine import one_after_another
 from orchestrator.results.record import TESTED, CellResult, Status
@@ -22,6 +23,8 @@ class _Outcome(NamedTuple):
 
 def conclude(blank: CellResult, records: Sequence[AttemptRecord]) -> CellResult:
     """`blank` is the cell's entry from before it ran."""
+    if blank.chunk:
+        records = [_as_a_chunk(record, blank.chunk) for record in records]
     results: list[CellResult] = []
     for record in [*map(_as_retried, records[:-1]), _with_missing_proof(records)]:
         results.append(_as_if_alone(record, results[-1] if results else blank))
@@ -30,6 +33,24 @@ def conclude(blank: CellResult, records: Sequence[AttemptRecord]) -> CellResult:
 
 def _as_retried(record: AttemptRecord) -> AttemptRecord:
     return replace(record, attempt=replace(record.attempt, retried=True)) if record.attempt else record
+
+
+def _as_a_chunk(record: AttemptRecord, chunk: tuple[int, int]) -> AttemptRecord:
+    """What holds only of the cell as a whole moves into its share, for the fold of the chunks to judge."""
+    attempt = record.attempt and replace(record.attempt, chunk=chunk)
+    if record.share is None:
+        return replace(record, attempt=attempt)
+    doubts = dict(record.share.doubts)
+    if not record.tests_ran:
+        doubts["skips"] = too_few_ran(replace(record, min_tests=0, share=None)) or ""
+    verdict = record.verdict
+    if verdict and verdict.kind == "xfail" and verdict.strict:
+        if not record.failure:
+            doubts["strict"] = "" if record.all_skipped else strict_rule_broken(verdict)
+        verdict = replace(verdict, strict=False)
+    ran = sum(test.has_run and not test.key.startswith(JUNIT_KEY) for test in record.tests)
+    share = replace(record.share, ran=ran, others=record.tests_ran - ran, min_tests=record.min_tests, doubts=doubts)
+    return replace(record, attempt=attempt, verdict=verdict, share=share)
 
 
 def _with_missing_proof(records: Sequence[AttemptRecord]) -> AttemptRecord:
@@ -72,6 +93,7 @@ def _as_if_alone(record: AttemptRecord, before: CellResult) -> CellResult:
         build_errors=list(record.refusal.more) if record.refusal else [],
         gpu_verified=record.gpu_verified,
         judged_by=None,
+        share=record.share,
     )
     if record.attempt and record.attempt.exit_code is not None and not record.refusal:
         result.judged_by = "tests" if tests or record.saw_runner else "exit-code"
@@ -96,7 +118,8 @@ def _outcome(record: AttemptRecord) -> _Outcome:
         return _outcome_of_failure(record.failure, record.verdict)
     if record.all_skipped:
         has_tests = record.tests or record.counts.skipped
-        return _Outcome("skipped", "every test was skipped" if has_tests else "every test was left to other shards")
+        left = f"every test was left to other {'chunks' if record.share else 'shards'}"
+        return _Outcome("skipped", "every test was skipped" if has_tests else left)
     if record.verdict and record.verdict.kind == "xfail" and record.verdict.strict:
         return _Outcome("failed", strict_rule_broken(record.verdict), "test")
     return _Outcome("passed")

@@ -19,6 +19,7 @@ from orchestrator.judging.journals import Event, PytestRun, WhyEmpty, read_event
 from orchestrator.judging.junit import pytest_name, read_junit
 from orchestrator.judging.reported_test import JUNIT_KEY, Outcome, ReportedTest
 from orchestrator.packages.installed import Installed
+from orchestrator.results.record import Tally
 
 #: A test that some ranks skip has still passed.
 _WORST_FIRST: tuple[Outcome, ...] = ("failed", "running", "not-run", "xfailed", "passed", "skipped")
@@ -43,6 +44,8 @@ class Session(Struct, frozen=True, kw_only=True):
     installed: Installed | None = None
     #: Whether a plugin failed it, as for too little coverage.
     failed_beyond_tests: bool = False
+    #: In a chunk: the tests that it collected, and those that it took.
+    dealt: tuple[Tally, Tally] | None = None
 
 
 class LaterRank(NamedTuple):
@@ -132,6 +135,7 @@ def _session(run: PytestRun) -> Session:
         why_empty=run.why_empty,
         failed_beyond_tests=run.failed_beyond_tests,
         installed=run.installed,
+        dealt=run.dealt,
     )
 
 

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from orchestrator.agent.plugin.hwmatrix_pytest import protocol
 from orchestrator.judging.reported_test import Outcome, ReportedTest
 from orchestrator.packages.installed import Installed
+from orchestrator.results.record import Tally
 
 _LINE_LIMIT = 1 << 22
 _STACK_LIMIT = 1 << 18
@@ -61,6 +62,8 @@ class Event(Struct, kw_only=True):
     why: WhyEmpty | None = None
     python: str | None = None
     packages: dict[str, str] = {}
+    found: Tally = Tally()
+    taken: Tally = Tally()
 
 
 def read_events(path: Path, problems: list[str]) -> Iterator[Event]:
@@ -96,6 +99,7 @@ class PytestRun:
     why_empty: WhyEmpty | None = None
     failed_beyond_tests: bool = False
     installed: Installed | None = None
+    dealt: tuple[Tally, Tally] | None = None
     tests: dict[str, ReportedTest] = field(default_factory=dict)
     failed_at: dict[str, float] = field(default_factory=dict)
     _running: set[str] = field(default_factory=set)
@@ -109,6 +113,8 @@ class PytestRun:
             self.why_empty = event.why
         elif event.event == "beyond-tests":
             self.failed_beyond_tests = True
+        elif event.event == "dealt":
+            self.dealt = event.found, event.taken
         elif event.event == "installed":
             self.installed = Installed(event.python, packages=event.packages)
         elif event.event == "test" and test is None:

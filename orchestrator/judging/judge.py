@@ -74,7 +74,7 @@ def _exit_is_a_failure_of_its_own(seen: Observation, tests: TestResults) -> bool
 def _exited_for_skips(seen: Observation) -> bool:
     """unittest, and a pytest without the plugin, exit 5 when every module skipped itself."""
     ran_all = seen.records.commands_finished >= len(seen.settings.run) - 1
-    all_skipped = seen.counts.skipped > 0 and seen.counts.ran == 0
+    all_skipped = seen.counts.ran == 0 and (seen.counts.skipped > 0 or (seen.is_chunk and any(seen.summaries)))
     if not seen.records.sessions and seen.records.tests:
         all_skipped = all(test.outcome == "skipped" for test in seen.records.tests)
     return seen.exit.exit_code == _NO_TESTS and ran_all and all_skipped

@@ -24,6 +24,8 @@ class Observation:
     canary_due: bool = False
     #: Whether the run's own arguments pick out some tests.
     narrowed: bool = False
+    #: Whether it is one chunk of a cell, so that any runner may have been left with no test.
+    is_chunk: bool = False
 
     @property
     def timed_out(self) -> bool:
@@ -74,9 +76,12 @@ class Observation:
     @property
     def was_dealt_nothing(self) -> bool:
         """Whether some runner had no test since all went to other shards."""
-        return any(session.why_empty == "elsewhere" for session in self.records.sessions) or any(
-            summary.is_shard and not (summary.ran or summary.skipped) for own in self.summaries for summary in own
-        )
+        if any(session.why_empty == "elsewhere" for session in self.records.sessions):
+            return True
+        idle = [summary for own in self.summaries for summary in own if not (summary.ran or summary.skipped)]
+        if self.is_chunk:
+            return bool(idle) or (self.records.has_report and not (self.records.tests or self.records.sessions))
+        return any(summary.is_shard for summary in idle)
 
     def diagnose(self, rank: int | None = None) -> Diagnosis:
         """Of the job, or of a rank that failed after the first."""

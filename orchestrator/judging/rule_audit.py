@@ -13,7 +13,7 @@ class RuleAudit:
         self._narrowed = narrowed
         self._tried: dict[Place, AppliedVerdict] = {}
         self._matched: set[Place] = set()
-        self._passes: dict[Place, list[str]] = defaultdict(list)
+        self._passes: dict[Place, set[str]] = defaultdict(set)
 
     def enter(self, cell: str, last: AttemptRecord) -> None:
         if last.refusal or last.attempt is None or last.attempt.exit_code is None:
@@ -26,9 +26,9 @@ class RuleAudit:
                 self._tried[rule.place] = rule
         for test in last.tests:
             if test.surprise and test.verdict:
-                self._passes[test.verdict.place].append(f"{test.result.id} in {cell}")
+                self._passes[test.verdict.place].add(f"{test.result.id} in {cell}")
         if last.verdict and last.verdict.kind == "xfail" and last.failure is None and not last.all_skipped:
-            self._passes[last.verdict.place].append(cell)
+            self._passes[last.verdict.place].add(cell)
 
     def notices(self) -> list[str]:
         notices = [

@@ -111,6 +111,18 @@ class Pool:
             return None
         return "; ".join(self._why_too_few(need, usable))
 
+    def most_at_once(self, need: Need) -> float:
+        """How many such leases an idle machine has room for."""
+        if need.exclusive or need.gpus == "all":
+            return 1
+        limits = [math.inf]
+        if need.least_gpus:
+            limits.append(len(self._usable(need)) // need.least_gpus * math.floor(1 / need.share))
+        for wanted, present in ((need.cpus, self.machine.cpus), (need.memory, self.machine.memory)):
+            if wanted and present:
+                limits.append(present // wanted)
+        return max(1, min(limits))
+
     def _why_too_few(self, need: Need, usable: int) -> list[str]:
         machine = self.machine
         of_its_kind = [gpu for gpu in machine.gpus if gpu.hardware == need.hardware]

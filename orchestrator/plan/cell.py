@@ -187,6 +187,13 @@ class Kubernetes(Struct, frozen=True, kw_only=True):
     pod: dict[str, Any] = {}
 
 
+class Split(Struct, frozen=True, kw_only=True):
+    """So many chunks, or else chunks of about so many seconds."""
+
+    count: int = 0
+    seconds: float = 0.0
+
+
 class Settings(Struct, frozen=True, kw_only=True):
     """`defaults`, the suite and the rules, merged for one cell. Sizes are bytes and times are seconds."""
 
@@ -223,6 +230,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     timeout: float | None = None
     canary: tuple[str, ...] = ()
     min_tests: int = 0
+    split: Split | None = None
     retry: Retry = Retry()
     runner: tuple[str, ...] = ()
     slurm: Slurm = Slurm()
@@ -270,6 +278,16 @@ class ForBaseline(Struct, frozen=True, kw_only=True, omit_defaults=True):
     only_tests: tuple[str, ...] = ()
 
 
+class Cut(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How a cell's tests go to its chunks. It is fixed before the first of them starts."""
+
+    count: int
+    #: A `Deal` as text. With none, the chunks are even by count.
+    deal: str = ""
+    #: From 1, where only that chunk is meant.
+    index: int | None = None
+
+
 class Cell(Struct, frozen=True, kw_only=True):
     """One row and one suite: what has an id, and gets a result."""
 
@@ -289,6 +307,13 @@ class Cell(Struct, frozen=True, kw_only=True):
     verdicts: tuple[Verdict, ...] = ()
     pins: Pins = Pins()
     for_baseline: ForBaseline = ForBaseline()
+    #: Set by a `chunk:` word, or by the run.
+    cut: Cut | None = None
+
+    @property
+    def chunk(self) -> tuple[int, int] | None:
+        """Index and count, if it stands for one chunk of the cell."""
+        return (self.cut.index, self.cut.count) if self.cut and self.cut.index else None
 
     @property
     def row(self) -> dict[str, str]:

@@ -161,7 +161,9 @@ class Planner:
         if _runs_on(cell, driver):
             return cell
         again = self._cell_for_driver(cell, driver)
-        return again and structs.replace(again, id=cell.id, pins=cell.pins, for_baseline=cell.for_baseline)
+        return again and structs.replace(
+            again, id=cell.id, pins=cell.pins, for_baseline=cell.for_baseline, cut=cell.cut
+        )
 
     def toolkit_for(self, cell: Cell, driver: str) -> str | None:
         """A value of `cuda` with which `driver` would run the cell."""

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from orchestrator.results.chunks import attempts_by_chunk
 from orchestrator.results.record import CellResult
-from orchestrator.util.text import escape_line
+from orchestrator.util.text import counted, escape_line
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
@@ -57,13 +58,19 @@ class PlainView:
                 lines.append(rest)
             elif rest:
                 self._partial[cell] = rest
-        prefix = "  | " if self._total == 1 and not is_build else f"{cell} | "
+        prefix = "  | " if self._total == 1 and not (is_build or " chunk " in cell) else f"{cell} | "
         for line in lines:
             # A progress bar redraws itself after each carriage return.
             self._print(prefix + line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace").expandtabs())
 
     def retrying(self, name: str, why: str, pause: float) -> None:
         self._print(f"retrying {name} in {pause:.1f} s after {why}", "yellow")
+
+    def chunk_ended(self, name: str, result: CellResult) -> None:
+        self._end(name)
+        if result.attempts and result.status != "cancelled":
+            seconds = sum(attempt.seconds for attempt in result.attempts)
+            self._print(f"{name} {result.status} in {seconds:.1f} s, with {counted(len(result.tests), 'test')}", "dim")
 
     def finished(self, result: CellResult) -> None:
         self._end(result.id)
@@ -73,7 +80,9 @@ class PlainView:
         # The summary groups these by reason.
         if result.status in ("unavailable", "cancelled"):
             return
-        took = f" in {sum(attempt.seconds for attempt in result.attempts):.1f} s" if result.attempts else ""
+        by_chunk = [sum(attempt.seconds for attempt in own) for own in attempts_by_chunk(result)]
+        took = f" in {max(by_chunk):.1f} s" if by_chunk else ""
+        took += f", the longest of {len(by_chunk)} chunks" if len(by_chunk) > 1 else ""
         note = " (cached)" if result.cached else f": {result.reason}" if result.reason else ""
         self._print(f"[{done}/{self._total}] {result.status} {result.id}{took}{note}", _COLOURS.get(result.status))
 

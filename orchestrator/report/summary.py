@@ -11,6 +11,7 @@ from orchestrator.report.grid import LOOKS
 from orchestrator.report.standings import standing_lines
 from orchestrator.results.analysis.failures import FailureGroup, deciding_log, distinct_failures, evidence
 from orchestrator.results.analysis.shared_condition import Pattern, PatternFinder
+from orchestrator.results.chunks import attempts_by_chunk
 from orchestrator.results.exit_code import exit_code
 from orchestrator.results.record import TESTED, CellResult, Rate, Results
 from orchestrator.util.text import abbreviated_list, counted, duration, one_line, shorten
@@ -186,7 +187,7 @@ def _named(ids: list[str]) -> str:
 
 
 def _was_retried(cell: CellResult) -> bool:
-    return any(attempt.cause for attempt in cell.attempts[:-1])
+    return any(attempt.cause for own in attempts_by_chunk(cell) for attempt in own[:-1])
 
 
 def _has_unverified_gpu(cell: CellResult) -> bool:

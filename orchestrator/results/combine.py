@@ -61,7 +61,7 @@ def _blames_the_code(attempt: Attempt) -> bool:
 
 def worst_of(runs: Sequence[CellResult], wanted: int | None) -> CellResult:
     """For a repeated cell. If fewer than `wanted` runs finished and none failed, it is cancelled."""
-    result = _with_evidence_of(min(runs, key=_badness), runs)
+    result = _with_evidence_of(min(runs, key=badness), runs)
     # A fault of the machine says nothing about how often the code fails.
     judged = [run for run in runs if run.attempts and run.status not in ("error", "not-built", "cancelled")]
     cut_short = wanted is not None and len(judged) < wanted and result.status not in _FINAL
@@ -71,9 +71,14 @@ def worst_of(runs: Sequence[CellResult], wanted: int | None) -> CellResult:
 
 def side_by_side(results: Sequence[CellResult]) -> CellResult:
     """For results that cover different tests of a cell, so that each must be green."""
+    return _with_evidence_of(deciding(results), results)
+
+
+def deciding(results: Sequence[CellResult]) -> CellResult:
+    """Of results that must each be green, the one whose status they have together."""
     gaps = [each for each in results if each.status == "cancelled" or (each.status == "unavailable" and each.required)]
     failing = [each for each in results if each.status in FAILING]
-    return _with_evidence_of(min(failing or gaps or results, key=_badness), results)
+    return min(failing or gaps or results, key=badness)
 
 
 def _with_evidence_of(worst: CellResult, results: Sequence[CellResult]) -> CellResult:
@@ -88,9 +93,9 @@ def _worst_tests(worst: CellResult, others: Sequence[CellResult]) -> list[TestRe
     for run in others:
         for key, test in by_key(run.tests).items():
             so_far = tests.setdefault(key, replace(test, failures=[]))
-            tests[key] = replace(min(so_far, test, key=_badness), failures=so_far.failures)
+            tests[key] = replace(min(so_far, test, key=badness), failures=so_far.failures)
     return list(tests.values())
 
 
-def _badness(result: CellResult | TestResult) -> int:
+def badness(result: CellResult | TestResult) -> int:
     return WORST_FIRST.index(result.status)

@@ -25,12 +25,17 @@ def _judge(results: Results) -> tuple[Exit, str | None]:
     gap = _gap(results)
     if failing or gap:
         return Exit.MACHINE, None if failing else gap
-    if any(cell.status in TESTED or cell.excused for cell in results.cells):
+    if any(cell.status in TESTED or cell.excused or _is_an_idle_chunk(cell) for cell in results.cells):
         return Exit.OK, None
     statuses = " or ".join(sorted({cell.status for cell in results.cells}))
     return Exit.NOTHING_RAN, "Nothing was tested: " + (
         f"every cell was {statuses}." if statuses else "there is no cell."
     )
+
+
+def _is_an_idle_chunk(cell: CellResult) -> bool:
+    """Whether the cell tested anything is for the merge of its chunks to say."""
+    return cell.status == "skipped" and cell.share is not None
 
 
 def _is_machines_fault(cell: CellResult) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from orchestrator.errors import MACHINE_CAUSES
+from orchestrator.results.chunks import ignored_split
 from orchestrator.results.gpu_time import gpu_seconds
 from orchestrator.results.identity import Runs, same_checkout
 from orchestrator.results.parts import missing_parts
@@ -40,6 +41,7 @@ def merge(parts: Sequence[Results]) -> Results:
     by_cell = _results_by_cell(parts, runs)
     projects_with_id = Counter(cell_id for _, cell_id in by_cell)
     cells: list[CellResult] = []
+    ignored_splits: list[str | None] = []
     deciding: set[str | None] = set()
     for (project, cell_id), own in by_cell.items():
         cell, deciding_runs = standing_result(own, runs)
@@ -49,10 +51,12 @@ def merge(parts: Sequence[Results]) -> Results:
             cell = replace(cell, merged_from=own)
         cells.append(replace(cell, gpu_seconds=gpu_seconds(cell)))
         deciding |= deciding_runs
+        ignored_splits.append(ignored_split(list({result.chunk: result for result in own if result.chunk}.values())))
     # An unfinished run stops mattering once reruns have replaced all of its cells.
     current = [origin for origin in origins if origin.key in deciding] or origins
     missing = missing_parts(origins)
     notices = [*missing, *_mixtures(origins), *(notice for origin in current for notice in origin.notices)]
+    notices += filter(None, ignored_splits)
     first, last = origins[0], origins[-1]
     return Results(
         format=FORMAT,

@@ -24,7 +24,8 @@ def failure_rates(runs: Sequence[CellResult]) -> list[Rate]:
         outcomes: dict[str | None, bool] = {None: run.status not in ("passed", "skipped")}
         outcomes.update((test.id, bool(test.failures)) for test in run.tests if test.status != "skipped")
         first_judged = next((attempt for attempt in run.attempts if attempt.exit_code is not None), run.attempts[0])
-        for gpu in {None, ",".join(first_judged.gpus) or None}:
+        is_on_one_lease = len({attempt.chunk for attempt in run.attempts}) == 1
+        for gpu in {None, ",".join(first_judged.gpus) or None} if is_on_one_lease else {None}:
             for test, did_fail in outcomes.items():
                 tried[test, gpu] += 1
                 failed[test, gpu] += did_fail

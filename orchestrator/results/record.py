@@ -1,6 +1,7 @@
 """results.json. Fields are only ever added, each with a default, so that every older file still opens."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterable
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -53,6 +54,8 @@ class TestResult(Struct, kw_only=True, omit_defaults=True):
     standing: Standing | None = None
     #: Of a failed test: where it stands, in words and with the evidence.
     history: str | None = None
+    #: In a split cell, the index of the chunk that ran it.
+    chunk: int | None = None
 
 
 class Attempt(Struct, kw_only=True):
@@ -81,6 +84,8 @@ class Attempt(Struct, kw_only=True):
     restarts: int = 0
     #: Whether it ran all of its commands and tests, and failed for nothing but tests that failed.
     only_tests_failed: bool = False
+    #: In a split cell: index from 1, and count.
+    chunk: tuple[int, int] | None = None
     #: In a merged file, the run that made it.
     origin: RunKey | None = None
 
@@ -115,6 +120,37 @@ class Rate(Struct, kw_only=True):
 class Repeats(Struct, kw_only=True):
     runs: int
     rates: list[Rate] = []
+
+
+class Tally(NamedTuple):
+    """Stands for a set of tests. The tallies of its parts add up to its own, in any order."""
+
+    tests: int = 0
+    #: The sum of 48 bits of the hash of each id.
+    checksum: int = 0
+
+    @classmethod
+    def of(cls, parts: Iterable["Tally"]) -> "Tally":
+        tallies = list(parts)
+        return cls(sum(each.tests for each in tallies), sum(each.checksum for each in tallies) % (1 << 48))
+
+
+class Share(Struct, kw_only=True, omit_defaults=True):
+    """What a chunk did of its cell's work, for the proofs that only all the chunks together can give."""
+
+    #: The tests that pytest collected, and those of them that were this chunk's.
+    found: Tally = Tally()
+    taken: Tally = Tally()
+    #: How many tests ran: of those, and of other runners.
+    ran: int = 0
+    others: int = 0
+    #: A digest of the ids in other runners' reports.
+    other_ids: str = ""
+    #: Whether another runner is known to read which chunk it is.
+    is_heeded: bool = False
+    min_tests: int = 0
+    #: By kind, what fails the cell if every chunk has that kind. An empty text only goes along with the others.
+    doubts: dict[str, str] = {}
 
 
 class CellResult(Struct, kw_only=True):
@@ -155,6 +191,7 @@ class CellResult(Struct, kw_only=True):
     narrowed_to: list[str] = []
     #: Set if it covers only one chunk of the cell's tests: index from 1, and count.
     chunk: tuple[int, int] | None = None
+    share: Share | None = None
     #: Where it stands, in words, if it failed with no test to blame.
     history: str | None = None
     #: Whether --allow-known lets it pass, though its status is `failed`.

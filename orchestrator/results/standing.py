@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from orchestrator.results.chunks import fold_chunks
 from orchestrator.results.combine import one_after_another, side_by_side
 from orchestrator.results.identity import Runs
 from orchestrator.results.record import FAILING, TESTED, CellResult
-from orchestrator.util.text import abbreviated_list
 
 # Higher wins, however early it ran; any real result is 2. A cell that was due and never ended is still a gap.
 _WEIGHT = {"unavailable": 0, "cancelled": 1}
@@ -34,17 +34,16 @@ def standing_result(results: Sequence[CellResult], runs: Runs) -> tuple[CellResu
     ran = {scope for scope, result in standing.items() if result.status != "unavailable"}
     left_behind = [likes for scope, likes in outdated.items() if not _is_covered(scope, ran)]
     latest_outdated = [_latest_real(likes) for likes in left_behind]
-    parts = [*standing.values(), *(_as_outdated(result, runs) for result in latest_outdated)]
-    cell = side_by_side([*parts, *_missing_chunks(standing)])
+    cell = side_by_side([*_with_chunks_folded(standing), *(_as_outdated(result, runs) for result in latest_outdated)])
     if len({*current, *outdated}) > 1:
-        cell = replace(cell, chunk=None)
+        cell = replace(cell, chunk=None, share=None)
 
     # A test that another source broke was fixed, not flaky.
     shown = {id(result) for result in latest_outdated}
     earlier = [replace(result, tests=[]) for likes in outdated.values() for result in likes if id(result) not in shown]
     own_runs = {attempt.origin for attempt in cell.attempts}
     cell = one_after_another([*earlier, cell], same_code=lambda attempt: attempt.origin in own_runs)
-    return cell, {part.origin for part in parts}
+    return cell, {part.origin for part in (*standing.values(), *latest_outdated)}
 
 
 def _latest_real(likes: Sequence[CellResult]) -> CellResult:
@@ -94,21 +93,15 @@ def _as_outdated(result: CellResult, runs: Runs) -> CellResult:
     return replace(result, status="cancelled", cause=None, reason=reason, tests=[], cached=False)
 
 
-def _missing_chunks(standing: dict[_Scope, CellResult]) -> list[CellResult]:
-    """A cancelled result for each split of the cell that is not all there, unless the cell also ran whole."""
-    reported: dict[tuple[tuple[str, ...], int], dict[int, CellResult]] = {}
+def _with_chunks_folded(standing: dict[_Scope, CellResult]) -> list[CellResult]:
+    """One result for each split of the cell. Chunks that are missing leave no gap if the cell also ran whole."""
+    parts = [result for scope, result in standing.items() if not scope.chunk]
+    splits: dict[tuple[tuple[str, ...], int], list[CellResult]] = {}
     for (narrowing, chunk), result in standing.items():
-        if not chunk:
-            continue
+        if chunk:
+            splits.setdefault((narrowing, chunk[1]), []).append(result)
+    for (narrowing, count), chunks in splits.items():
         whole = standing.get(_Scope(narrowing, None))
-        if whole is None or whole.status == "unavailable":
-            reported.setdefault((narrowing, chunk[1]), {})[chunk[0]] = result
-    gaps = []
-    for (_, count), chunks in reported.items():
-        ran = [index for index, result in chunks.items() if result.status != "unavailable"]
-        absent = [f"{index}/{count}" for index in sorted(set(range(1, count + 1)).difference(ran))]
-        if ran and absent:
-            sample = chunks[ran[0]]
-            reason = f"Chunk {abbreviated_list(absent)} of {sample.id} never reported."
-            gaps.append(replace(sample, status="cancelled", cause=None, reason=reason, attempts=[], tests=[]))
-    return gaps
+        is_made_up_for = len(chunks) < count and whole is not None and whole.status != "unavailable"
+        parts += chunks if is_made_up_for else [fold_chunks(chunks)]
+    return parts

@@ -32,6 +32,7 @@ def blank_results(session: RunSession, selection: Selection) -> Results:
             id=cell.id,
             axes=cell.axes,
             facts=cell.facts,
+            chunk=cell.chunk,
             repro=shlex.join(["hwmatrix", "repro", *(options.repro or [cell.id]), *repro_options]),
             required=options.require_hardware or selection.picks_hardware,
         )

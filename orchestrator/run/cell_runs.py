@@ -6,11 +6,12 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from orchestrator.attempts.work import Work, cell_folder
+from orchestrator.attempts.work import Work, cell_folder, name_of
 from orchestrator.backends.command_line import secret_values
 from orchestrator.backends.job import Environment
 from orchestrator.errors import Refusal
@@ -21,14 +22,23 @@ from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell, Mount
 from orchestrator.plan.frameworks.installed import toolkit_notice
 from orchestrator.plan.verdicts import has_expired
+from orchestrator.results.chunks import fold_chunks, ignored_split
 from orchestrator.results.combine import worst_of
 from orchestrator.results.gpu_time import gpu_seconds
-from orchestrator.results.record import CellResult
+from orchestrator.results.record import FAILING, CellResult
 from orchestrator.run.collector import ResultCollector
 from orchestrator.run.coordinator import Coordinator
 from orchestrator.run.executor import Executor
 from orchestrator.run.inputs import MOST_MOUNTED_FILES, state_of_mount
+from orchestrator.run.pieces import pieces_of
 from orchestrator.version import VERSION
+
+
+class _Ended(NamedTuple):
+    """A cell or a chunk that has had its last attempt."""
+
+    result: CellResult
+    last: AttemptRecord
 
 
 @dataclass(slots=True)
@@ -37,6 +47,8 @@ class _Series:
 
     cell: Cell
     environment: Environment
+    #: What one run of it is made of: the cell itself, or its chunks.
+    pieces: Sequence[Cell] = ()
     begun: int = 0
     results: list[CellResult] = field(default_factory=list)
 
@@ -82,6 +94,7 @@ class CellRuns:
             reused = replace(earlier, cached=True, gpu_seconds_cached=gpu_seconds(earlier), attempts=[])
             self._collector.enter(replace(reused, repro=blank.repro))
             return
+        series.pieces = pieces_of(cell, self._session, self._executor.room_for(cell))
         side_by_side = options.jobs or self._executor.width()
         while series.begun < min(side_by_side, options.repeat or side_by_side):
             self._begin_run(series)
@@ -91,12 +104,37 @@ class CellRuns:
     def _begin_run(self, series: _Series) -> None:
         series.begun += 1
         repeat = None if self._options.repeat == 1 else series.begun
-        self._coordinator.begin(Work(series.cell, series.environment, repeat), partial(self._run_ended, series))
+        ended: list[_Ended] = []
+        for piece in series.pieces:
+            settled = partial(self._piece_ended, series, piece, ended)
+            self._coordinator.begin(Work(piece, series.environment, repeat), settled)
 
-    def _run_ended(self, series: _Series, records: Sequence[AttemptRecord]) -> None:
+    def _piece_ended(self, series: _Series, piece: Cell, ended: list[_Ended], records: Sequence[AttemptRecord]) -> None:
+        """`ended` has the pieces of the same run that are over."""
+        session = self._session
+        result = conclude(replace(self._collector.so_far(piece.id), chunk=piece.chunk), records)
+        ended.append(_Ended(result, records[-1]))
+        if piece.chunk:
+            session.progress.chunk_ended(name_of(piece), result)
+        if len(ended) == len(series.pieces):
+            self._run_ended(series, self._result_of(ended))
+        elif self._options.fail_fast and result.status in FAILING and not session.stop.is_set():
+            session.stop.set()
+            session.notice(f"stopped early: {name_of(piece)} is {result.status}, and --fail-fast was given")
+
+    def _result_of(self, ended: Sequence[_Ended]) -> CellResult:
+        results = [piece.result for piece in ended]
+        result = fold_chunks(results) if len(results) > 1 else results[0]
+        if notice := ignored_split(results):
+            self._session.notice(notice)
+        for piece in ended:
+            # One chunk that passes does not show that a cell which is expected to fail has passed.
+            speaks_for_all = not piece.result.chunk or (result.status == "passed" and not result.chunk)
+            self.rules.enter(result.id, piece.last if speaks_for_all else replace(piece.last, verdict=None))
+        return result
+
+    def _run_ended(self, series: _Series, result: CellResult) -> None:
         options, stop = self._options, self._session.stop
-        result = conclude(self._collector.so_far(series.cell.id), records)
-        self.rules.enter(series.cell.id, records[-1])
         series.results.append(result)
         if options.until_fail and result.status in ("failed", "error", "not-built"):
             stop.set()
@@ -134,7 +172,12 @@ class CellRuns:
         ]
         args = [os.fsencode(word) for word in self._options.args]
         place = (self._options.executor, self._backend, self._executor.hardware_of(cell))
-        given = (args, self._variables(cell), [self._state_of(mount) for mount in cell.settings.mounts])
+        given = (
+            cell.cut if cell.chunk else None,
+            args,
+            self._variables(cell),
+            [self._state_of(mount) for mount in cell.settings.mounts],
+        )
         inputs = (VERSION, place, series.environment, cell.facts, cell.builds, cell.settings, rules, given)
         return hashlib.sha256(msgspec.json.encode(inputs, enc_hook=repr)).hexdigest()
 

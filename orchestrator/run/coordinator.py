@@ -117,7 +117,7 @@ class Coordinator:
             return
         pause = pause_after(len(following.earlier), again, work.cell.settings.retry)
         if not self._stop.is_set():
-            self._progress.retrying(work.cell.id, again.why, pause)
+            self._progress.retrying(work.name, again.why, pause)
         heapq.heappush(self._paused, _Paused(self._clock.now() + pause, next(self._order), following, settled))
 
     def _can_retry(self, again: Again, work: Work) -> bool:

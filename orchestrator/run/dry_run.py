@@ -25,15 +25,16 @@ class DryRunLine(NamedTuple):
     id: str
     command: str | None = None
     reason: str | None = None
+    chunk: tuple[int, int] | None = None
 
 
 def lines_for(cells: Sequence[Cell], site: Site, command_of: Callable[[Cell], str]) -> Iterator[DryRunLine]:
     for cell in cells:
         admitted = admit(cell, site)
         if isinstance(admitted, Refusal):
-            yield DryRunLine(cell.id, reason=f"{admitted.kind}: {admitted.reason}")
+            yield DryRunLine(cell.id, reason=f"{admitted.kind}: {admitted.reason}", chunk=cell.chunk)
         else:
-            yield DryRunLine(cell.id, command_of(admitted))
+            yield DryRunLine(cell.id, command_of(admitted), chunk=cell.chunk)
 
 
 def masked_args(session: RunSession) -> list[str]:

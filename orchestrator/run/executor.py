@@ -87,6 +87,10 @@ class Executor(ABC):
         """How many runs of a repeated cell are worth having under way at once."""
         return 1
 
+    def room_for(self, cell: Cell) -> int | None:
+        """How many chunks of the cell could run at once. None if there is no telling."""
+        return self.session.options.jobs
+
     def hardware_of(self, cell: Cell) -> object:
         """What it knows of the hardware that the cell gets. A cached pass holds only while this stays the same."""
         return None

@@ -197,6 +197,9 @@ class Layer(Located, frozen=True, kw_only=True):
         Texts | None, doc("Commands that must pass on the cell's GPUs first, for a project that has no recipe.")
     ] = None
     min_tests: Annotated[Text | None, doc("The cell fails if fewer tests ran. Skipped ones do not count.")] = None
+    split: Annotated[
+        Text | None, doc("Runs the tests side by side in chunks: so many (`8`), or each of about that length (`10m`).")
+    ] = None
     retry: Annotated[RetryEntry | None, doc("When and how often a cell is tried again. Merged by key.")] = None
     runner: Annotated[Texts | None, doc("The labels of the CI runner that the cell goes to.")] = None
     slurm: Annotated[SlurmEntry | None, doc("Where the cell goes under `run --on slurm`. Merged by key.")] = None

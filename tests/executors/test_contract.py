@@ -144,3 +144,26 @@ def test_the_debug_log_follows_each_cell_and_holds_no_secret(project, on):
     assert "submitting cpu-unit (attempt 1)" in log
     assert "cpu-unit is failed" in log
     assert not [path for path in project.out.rglob("debug.log") if secret in path.read_text()]
+
+
+def test_chunks_run_each_test_once_and_are_retried_alone(project, on, state):
+    project.write("test_a.py", "def test_one(): pass\ndef test_two(): pass")
+    project.write(
+        "test_b.py",
+        """
+        import socket
+
+        def test_download(runs):
+            if runs == 1:
+                raise socket.gaierror(-3, "Temporary failure in name resolution")
+        """,
+    )
+    write_matrix(project, {"unit": {"run": "pytest", "split": 2, "min_tests": 3}}, matrix={"hardware": "a100"})
+    [cell] = project.run(*on).values()
+    assert cell["status"] == "flaky"
+    assert statuses_of_tests(cell) == {"test_one": "passed", "test_two": "passed", "test_download": "flaky"}
+    assert [starts(state, name) for name in ("test_one", "test_two", "test_download")] == [1, 1, 2]
+    [download] = [test for test in cell["tests"] if test.get("failures")]
+    failed = cell["attempts"][download["failures"][0]["attempt"] - 1]
+    assert (failed["cause"], failed["chunk"]) == ("network", [download["chunk"], 2])
+    assert len({attempt["log"] for attempt in cell["attempts"]}) == 3

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 from msgspec import Struct
 
+from orchestrator.agent.plugin.hwmatrix_pytest.dealing import Deal
 from orchestrator.hardware.discovery.inventory import Inventory, read_inventory
 from orchestrator.project import open_project
 from orchestrator.spec.model import Spec
@@ -239,3 +240,16 @@ def test_the_kubernetes_setting_merges_by_key():
     assert h100.node_selector == {"nvidia.com/mig.capable": ("true",), "zone": ("a", "b")}
     container = {"name": "cell", "securityContext": {"runAsUser": 1000, "runAsGroup": 100}}
     assert h100.pod == {"priorityClassName": "low", "containers": [container]}
+
+
+def test_split_is_a_count_or_a_length():
+    cells = open_project(DATA / "release-2-split/matrix.yaml").select().cells
+    assert [(cell.settings.split.count, cell.settings.split.seconds) for cell in cells] == [(8, 0), (0, 600)]
+
+
+def test_a_chunk_word_keeps_its_meaning():
+    word = "chunk:2/3:MBY67___Ab8R-dv__wLhiHp2dTAA4Yh6dv__AQ"
+    [cell] = open_project(DATA / "release-2-split/matrix.yaml").select(["counted", word]).cells
+    deal = Deal.from_text(cell.cut.count, cell.cut.deal)
+    chunks = [deal.chunk_of(f"test_{file}.py::test_{n}") for file in "abc" for n in range(4)]
+    assert (cell.chunk, chunks) == ((2, 3), [2, 3, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3])

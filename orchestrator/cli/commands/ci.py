@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,9 +13,11 @@ from orchestrator.ci.jobs import CiJob, plan_builds, plan_tests
 from orchestrator.ci.systems import buildkite, github, gitlab
 from orchestrator.cli.options import add_changed, add_cover, add_words, change_of, project_of
 from orchestrator.errors import Exit, HwmatrixError, InputError
-from orchestrator.history.durations import read_durations
+from orchestrator.history.durations import read_durations, read_test_durations
+from orchestrator.history.project_history import History
 from orchestrator.machine_settings import machine_settings
-from orchestrator.plan.cell import Selection
+from orchestrator.plan.cell import Cell, Selection
+from orchestrator.plan.cuts import Times
 from orchestrator.plan.select import condition_writer
 from orchestrator.plan.verdicts import in_force, utc_today
 from orchestrator.project import Project
@@ -58,7 +60,7 @@ def execute(options: argparse.Namespace) -> int:
     selection = _selection(project, options)
     print_lines(map(escape_line, selection.notices), sys.stderr)
     tests = _tests(project, selection, options)
-    cells = [cell for job in tests for cell in job.cells]
+    cells = list({cell.id: cell for job in tests for cell in job.cells}.values())
     build_runner = tuple(label.strip() for label in options.build_runner.split(",") if label.strip())
     builds = plan_builds(cells, _SYSTEMS[options.system], build_runner)
     if options.system == "github":
@@ -78,6 +80,8 @@ def _selection(project: Project, options: argparse.Namespace) -> Selection:
     words = [word for word in options.selection if word.strip()]
     select = partial(project.select, words, cover=options.cover, change=change_of(project, options))
     selection = select() if options.comment is None else _asked_in_comment(project, select, options)
+    if any(cell.cut for cell in selection.cells):
+        raise InputError("'chunk:' names one job of a plan, and ci makes a whole plan; give the suite a `split`")
     if selection.part:
         raise InputError("'part:' names one job of a plan, and ci makes a whole plan; leave it out")
     return selection
@@ -108,4 +112,17 @@ def _tests(project: Project, selection: Selection, options: argparse.Namespace) 
         # A condition is exact only against the whole matrix, which may be too large to list.
         with suppress(InputError):
             speller = condition_writer.ConditionWriter(project.select().cells)
-    return plan_tests(cells, _SYSTEMS[options.system], durations, speller)
+    return plan_tests(cells, _SYSTEMS[options.system], durations, speller, _times(project, cells, options, durations))
+
+
+def _times(
+    project: Project, cells: Sequence[Cell], options: argparse.Namespace, durations: Mapping[str, float]
+) -> dict[str, Times]:
+    """Of the cells with `split`. What --durations says of one comes before this machine's history."""
+    split = [cell for cell in cells if cell.settings.split]
+    if not split:
+        return {}
+    history = History(project.file)
+    given = read_test_durations(options.durations, split) if options.durations else {}
+    whole = history.durations() | dict(durations)
+    return {cell.id: Times(given.get(cell.id) or history.test_durations(cell), whole.get(cell.id)) for cell in split}

@@ -28,7 +28,7 @@ def manifest_lines(session: RunSession, cells: Sequence[Cell]) -> Iterator[DryRu
         job = replace(job, environment=replace(job.environment, published=image))
         secrets = dict.fromkeys(job.secrets, MASK.decode())
         manifests = manifests_of(
-            PodRequest(run="dry", key="", cell=cell, job=job, placement=placement, secrets=secrets)
+            PodRequest(run="dry", key=str(cell.chunk or ""), cell=cell, job=job, placement=placement, secrets=secrets)
         )
         text = yaml.safe_dump_all([manifests.job, *manifests.owned], explicit_start=True, sort_keys=False, width=120)
         if placement.gpus and cell.settings.kubernetes.node_selector is None:

@@ -204,7 +204,7 @@ class KubernetesExecutor(ClusterExecutor[Placement, KubernetesSubmission]):
         )
         manifests = manifests_of(request)
         jobs.append(manifests.job)
-        ended = self._tracker.order(work.cell.id, manifests)
+        ended = self._tracker.order(work.name, manifests)
         ended.add_done_callback(self._distrust_logs_if_rotated)
         return ended
 

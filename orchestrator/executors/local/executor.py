@@ -41,8 +41,9 @@ class LocalExecutor(Executor):
         self._faults: Counter[str] = Counter()
         self._running: dict[Lease, Answer] = {}
         cpus = int(self.pool.machine.cpus or 1) if admitted.backend.runtime.remote else usable_cpus()
+        self._cpu_jobs = min(cpus, _MOST_CPU_CELLS)
         self._dispatcher: Dispatcher[tuple[Work, Answer]] = Dispatcher(
-            self.pool, session.options.jobs, min(cpus, _MOST_CPU_CELLS), session.progress.waiting
+            self.pool, session.options.jobs, self._cpu_jobs, session.progress.waiting
         )
         session.resources.callback(self._give_everything_back)
         self._threads = session.resources.enter_context(ThreadPoolExecutor(_MOST_THREADS, "attempt"))
@@ -58,7 +59,9 @@ class LocalExecutor(Executor):
         answer: Answer = Future()
         # A retry counts as long, so that it does not wait behind the rest of the run.
         seconds = None if work.earlier else self._durations.get(work.cell.id)
-        self._dispatcher.queue((work, answer), work.need, work.cell.id, seconds)
+        if seconds and work.cell.chunk:
+            seconds /= work.cell.chunk[1]
+        self._dispatcher.queue((work, answer), work.need, work.name, seconds)
         return answer
 
     def serve(self) -> float:
@@ -79,6 +82,12 @@ class LocalExecutor(Executor):
 
     def width(self) -> int:
         return max(len(self.pool.machine.gpus), usable_cpus())
+
+    def room_for(self, cell: Cell) -> int:
+        jobs = self.session.options.jobs
+        if not cell.settings.gpus:
+            jobs = jobs or self._cpu_jobs
+        return int(min(self.pool.most_at_once(need_of(cell)), jobs or _MOST_THREADS))
 
     def hardware_of(self, cell: Cell) -> object:
         gpus = [gpu for gpu in self.pool.machine.gpus if gpu.hardware == cell.hardware.name]

@@ -96,7 +96,7 @@ class SlurmExecutor(ClusterExecutor[Request, SlurmSubmission]):
         if work.earlier:
             self._folder.save_earlier_attempts(ticket, work.earlier)
             request = self._other_nodes.best(request, work)
-        ended = self._queue.ask(ticket, request, work.cell.settings.retry.attempts - len(work.earlier))
+        ended = self._queue.ask(ticket, request, work.cell.settings.retry.attempts - len(work.earlier), work.name)
         ended.add_done_callback(lambda _: self._readers.submit(self._answer, ticket, ended.result(), answer))
 
     def poll(self) -> float:
@@ -164,4 +164,4 @@ class SlurmExecutor(ClusterExecutor[Request, SlurmSubmission]):
 
 
 def _ticket(work: Work) -> Ticket:
-    return Ticket(work.cell.id, work.number, work.repeat)
+    return Ticket(work.cell.id, work.number, work.repeat, work.cell.chunk[0] if work.cell.chunk else None)

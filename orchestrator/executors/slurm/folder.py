@@ -1,6 +1,7 @@
 """What a run keeps where its nodes can see it. With this and the queue, any process can take the run up again."""
 
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,10 +27,18 @@ class Ticket(NamedTuple):
     #: That of the first attempt that it makes.
     number: int
     repeat: int | None = None
+    chunk: int | None = None
 
     def __str__(self) -> str:
         run = f".run-{self.repeat}" if self.repeat else ""
-        return f"{self.cell}{run}.{self.number}"
+        chunk = f".chunk-{self.chunk}" if self.chunk else ""
+        return f"{self.cell}{run}{chunk}.{self.number}"
+
+    @staticmethod
+    def chunk_in(name: str, cell: str) -> int | None:
+        """Of that cell's ticket with this name."""
+        found = re.search(r"\.chunk-(\d+)", name.removeprefix(cell))
+        return int(found[1]) if found else None
 
 
 class SlurmSubmission(Submission[tuple[str, ...]], kw_only=True):

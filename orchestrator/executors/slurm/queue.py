@@ -39,6 +39,8 @@ class NotShared(InputError):
 class _Order:
     request: Request
     attempts: int
+    #: As the run shows it.
+    name: str
     ended: "Future[SlurmJobState]" = field(default_factory=Future)
     is_running: bool = False
 
@@ -60,8 +62,8 @@ class Queue:
         #: By request: the size of array to try, which shrinks at a limit that only a refusal shows.
         self._sizes: dict[Request, int] = {}
 
-    def ask(self, ticket: Ticket, request: Request, attempts: int) -> "Future[SlurmJobState]":
-        order = _Order(request, attempts)
+    def ask(self, ticket: Ticket, request: Request, attempts: int, name: str) -> "Future[SlurmJobState]":
+        order = _Order(request, attempts, name)
         self._orders[ticket] = order
         return order.ended
 
@@ -138,7 +140,7 @@ class Queue:
             self._end(ticket, SlurmJobState(state=task.state, node=task.node, exit_code=task.exit_code))
         elif task.state != "PENDING":
             if not order.is_running:
-                self._progress.running(ticket.cell, [task.node])
+                self._progress.running(order.name, [task.node])
             order.is_running = True
         elif _HOPELESS.match(task.reason) or (
             len(task.partitions) == 1 and _HOPELESS_IN_A_PARTITION.match(task.reason)
@@ -146,7 +148,7 @@ class Queue:
             self._client.cancel([f"{task.array}_{task.place}"])
             self._end(ticket, SlurmJobState(refusal=f"Slurm would never start the job: {task.reason}"))
         elif task.reason != "None":
-            self._progress.waiting(ticket.cell, f"pending in Slurm ({task.reason})")
+            self._progress.waiting(order.name, f"pending in Slurm ({task.reason})")
 
     def _end(self, ticket: Ticket, ending: SlurmJobState) -> None:
         if ending.refusal or ending.state not in (None, "COMPLETED"):

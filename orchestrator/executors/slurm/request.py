@@ -11,6 +11,7 @@ from orchestrator.errors import MACHINE_CAUSES, suggestion
 from orchestrator.executors.slurm.client import Client, Partition, SlurmRejected
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
+from orchestrator.plan.cuts import chunk_word
 
 Request = tuple[str, ...]
 
@@ -66,7 +67,8 @@ def checked_requests(
 
 def sbatch_line(cell: Cell, file: Path, options: Sequence[str]) -> str:
     """A line that submits the cell alone. `options` go to `run`."""
-    command = one_line(["exec", "hwmatrix", "run", cell.id, "-f", str(file), *options])
+    chunk = [chunk_word(cell.cut)] if cell.cut and cell.chunk else []
+    command = one_line(["exec", "hwmatrix", "run", cell.id, *chunk, "-f", str(file), *options])
     request = request_of(cell, cell.settings.retry.attempts)
     return one_line(["sbatch", *request, f"--job-name={cell.id}", "--wrap", command])
 

@@ -10,7 +10,7 @@ from orchestrator.attempts.work import Work
 from orchestrator.backends.api import Builder
 from orchestrator.backends.job import Environment
 from orchestrator.errors import MACHINE_CAUSES, BackendError, BackendUnavailable, Cancelled, HwmatrixError, Refusal
-from orchestrator.executors.slurm.folder import RECORDS, Folder
+from orchestrator.executors.slurm.folder import RECORDS, Folder, Ticket
 from orchestrator.executors.slurm.outcome import JobReport
 from orchestrator.judging.attempt_record import AttemptFailure, AttemptRecord, Setting
 from orchestrator.machine_settings import machine_settings
@@ -49,6 +49,8 @@ class _Worker:
         self._earlier = tuple(self._folder.earlier_attempts(session.out.name))
         [blank] = [result for result in self._submission.results.cells if result.id == cell_id]
         self._cell = submitted_cell(session.project, self._submission, blank)
+        if self._cell.cut and (index := Ticket.chunk_in(session.out.name, cell_id)):
+            self._cell = replace(self._cell, cut=replace(self._cell.cut, index=index))
         self._budget = len(self._earlier) + attempts
         self._executor = executor_type("local")(session, self._submission.results)
         session.conceal_secrets_of([self._cell])

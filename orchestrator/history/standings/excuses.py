@@ -20,6 +20,10 @@ def objection_to_cell(cell: CellResult, own: Sequence[CellResult]) -> str | None
     chunks = {result.chunk for result in own if result.chunk and result.attempts}
     if any((index, count) not in chunks for _, count in chunks for index in range(1, count + 1)):
         return "a chunk of the cell never reported"
+    # The fold of the chunks may have found a proof missing that none of them lacks alone.
+    of_chunks = [each for each in cell.attempts if each.chunk and each.cause and each.cause not in MACHINE_CAUSES]
+    if not all(each.only_tests_failed for each in of_chunks):
+        return _UNFINISHED
     for result in own:
         if result.status in ("cancelled", *FAILING) and (result.status != "failed" or not result.attempts):
             return _UNFINISHED

@@ -11,6 +11,7 @@ from orchestrator.history.store.database import Database, as_json, insert, stora
 from orchestrator.history.store.packing import pack_set, pack_times, test_set
 from orchestrator.history.store.projects import ProjectKey, enter_project, find_projects
 from orchestrator.history.tries import Error, Try, device_faults, is_troubled, tries_of
+from orchestrator.results.chunks import attempts_by_chunk, seconds_in_one_piece
 from orchestrator.results.combine import TestKey, by_key
 from orchestrator.results.gpu_time import gpu_seconds
 from orchestrator.results.identity import narrowing_words
@@ -120,9 +121,9 @@ class Adder:
             source=source_key(run, cell),
             packages=self._shared("package_sets", {"key": _key(cell.packages)}, versions=as_json(cell.packages)),
             repeats=_repeats(cell),
-            seconds=max(0.0, cell.attempts[-1].seconds) if is_measured else None,
+            seconds=seconds_in_one_piece(cell) if is_measured else None,
             gpu_seconds=gpu_seconds(cell),
-            place=self._place(run, cell.attempts[-1] if cell.attempts else None),
+            place=self._place(run, cell.attempts[-1] if len(attempts_by_chunk(cell)) == 1 else None),
             ran=self._test_set(list(seconds)),
             skipped=self._test_set(skipped),
         )

@@ -8,12 +8,13 @@ from orchestrator.judging.attempt_record import AttemptRecord
 from orchestrator.judging.job_records import Session
 from orchestrator.judging.observation import Observation
 from orchestrator.judging.runners.commands import accepts_no_tests, runners_started
-from orchestrator.judging.runners.output import runners_not_found
+from orchestrator.judging.runners.output import Summary, runners_not_found
 from orchestrator.judging.test_results import TestResults
 
 _NO_TESTS = 5
 _BROKEN_SESSION = {2: "was interrupted", 3: "had an internal error", 4: "was called wrongly"}
 _NARROWING = ("-k", "-m", "-R", "-L", "--deselect", "--lf", "--last-failed", "--gtest_filter")
+_EMPTY_REPORT = "the JUnit report holds no test"
 _IF_MEANT = "or, if that may be so while another run has tests, follow it with `|| [ $? = 5 ]`"
 
 
@@ -43,7 +44,9 @@ def why_empty(seen: Observation, tests: TestResults) -> str | None:
 
 
 def too_few_ran(record: AttemptRecord) -> str | None:
-    """For a cell that would otherwise be `passed` or `skipped`."""
+    """For a cell that would otherwise be `passed` or `skipped`. A chunk is not held to it alone."""
+    if record.share:
+        return None
     ran = record.tests_ran
     if ran < record.min_tests:
         return (
@@ -87,11 +90,28 @@ def _empty_runs(seen: Observation, has_tests: bool) -> Iterator[str]:
     if seen.records.sessions and not has_tests:
         yield "pytest ran no test; mend its path or its -m"
     for summary in (summary for own in seen.summaries for summary in own):
-        may_be_empty = summary.is_shard or (has_tests and seen.narrowed)
+        may_be_empty = summary.is_shard or seen.is_chunk or (has_tests and seen.narrowed)
         if not (summary.ran or summary.skipped or summary.failed or may_be_empty):
-            yield f"{summary.runner} ran no test ({summary.line}); mend where it looks for tests, or its filter"
+            yield _ran_no_test(summary)
     if seen.records.has_report and not has_tests:
-        yield "the JUnit report holds no test"
+        yield _EMPTY_REPORT
+
+
+def empty_runs_of_others(seen: Observation) -> dict[str, str]:
+    """For a chunk, by which run it was: those of runners beside pytest that had no test."""
+    empty = {
+        f"run {number}": _ran_no_test(summary)
+        for own in seen.summaries
+        for number, summary in enumerate(own, 1)
+        if not (summary.ran or summary.skipped or summary.failed)
+    }
+    if seen.records.has_report and not (seen.records.tests or seen.records.sessions or any(seen.summaries)):
+        empty["report"] = _EMPTY_REPORT
+    return empty
+
+
+def _ran_no_test(summary: Summary) -> str:
+    return f"{summary.runner} ran no test ({summary.line}); mend where it looks for tests, or its filter"
 
 
 def _may_be_empty(session: Session, seen: Observation) -> bool:

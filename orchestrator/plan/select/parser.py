@@ -6,16 +6,20 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from orchestrator.agent.plugin.hwmatrix_pytest.dealing import MOST_CHUNKS, Deal
 from orchestrator.errors import InputError, Place, Problem, suggestion
-from orchestrator.plan.cell import Part
+from orchestrator.plan.cell import Cut, Part
 from orchestrator.plan.matrix.vocabulary import HARDWARE_FACTS
 from orchestrator.plan.planner import ID, Planner
 from orchestrator.spec.conditions import ALWAYS, And, Condition, OneOf, Or, all_of, any_of, is_run_time
 from orchestrator.spec.model import Profile
 from orchestrator.spec.types import Text
+from orchestrator.util.text import shorten
 
 _PLACE = Place("selection")
 _PART = re.compile(r"(?<!\S)part:\S*")
+_CHUNK = re.compile(r"(?<!\S)chunk:\S*")
+_CHUNK_FORM = re.compile(r"chunk:([0-9]{1,9})/([0-9]{1,9})(?::([\w-]+))?", re.ASCII)
 _PART_FORM = re.compile(r"part:([0-9]{1,9})/([0-9]{1,9}):(\w+)")
 #: Comparing a word with every id is slow, and a stale job may bring thousands.
 _MAX_SUGGESTIONS = 5
@@ -37,6 +41,7 @@ class Request(NamedTuple):
     condition: Condition
     cover: int | None
     part: Part | None
+    cut: Cut | None = None
 
     @property
     def picks_hardware(self) -> bool:
@@ -61,10 +66,14 @@ class SelectionParser:
         parts = [self._part(word) for word in dict.fromkeys(_PART.findall(" ".join(texts)))]
         if len(parts) > 1:
             self.problems.append(Problem("there can be only one 'part:' word", _PLACE))
-        condition = all_of([self._condition(Text.at(_PART.sub("", text).strip(), _PLACE)) for text in texts])
+        cuts = [self._cut(word) for word in dict.fromkeys(_CHUNK.findall(" ".join(texts)))]
+        if len(cuts) > 1:
+            self.problems.append(Problem("there can be only one 'chunk:' word", _PLACE))
+        texts = [_CHUNK.sub("", _PART.sub("", text)).strip() for text in texts]
+        condition = all_of([self._condition(Text.at(text, _PLACE)) for text in texts])
         if self.problems:
             raise InputError(*self.problems)
-        return Request(condition, _cover_of(condition), parts[0] if parts else None)
+        return Request(condition, _cover_of(condition), parts[0] if parts else None, cuts[0] if cuts else None)
 
     def profile(self, name: str, place: Place | None = None) -> Condition:
         if name in self._open_profiles:
@@ -89,6 +98,21 @@ class SelectionParser:
             return Part(int(match[1]), int(match[2]), match[3])
         self.problems.append(Problem(f"'{word}' is not of the form part:I/N:DIGEST", _PLACE))
         return None
+
+    def _cut(self, word: str) -> Cut | None:
+        match = _CHUNK_FORM.fullmatch(word)
+        if not (match and 1 <= int(match[1]) <= int(match[2]) <= MOST_CHUNKS):
+            form = f"chunk:I/N, with I from 1 to N and N up to {MOST_CHUNKS}"
+            self.problems.append(Problem(f"'{shorten(word, 40)}' is not of the form {form}", _PLACE))
+            return None
+        index, count, deal = int(match[1]), int(match[2]), match[3] or ""
+        try:
+            if deal:
+                Deal.from_text(count, deal)
+        except ValueError:
+            remedy = f"copy the word whole from 'hwmatrix ci', or write chunk:{index}/{count} in every job"
+            self.problems.append(Problem(f"the end of '{shorten(word, 40)}' is damaged; {remedy}", _PLACE))
+        return Cut(count=count, deal=deal, index=index if count > 1 else None)
 
     def _condition(self, text: Text) -> Condition:
         if not text:

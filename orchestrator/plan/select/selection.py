@@ -20,6 +20,9 @@ def select(planner: Planner, request: Request, shard: tuple[int, int] | None = N
     else:
         selection = _covered(planner, request.condition, request.cover, selection)
         selection = structs.replace(selection, covered_count=len(selection.cells))
+    if request.cut:
+        chunks = tuple(structs.replace(cell, cut=request.cut) for cell in selection.cells)
+        selection = structs.replace(selection, cells=chunks)
     if shard is None:
         return selection
     if request.part:

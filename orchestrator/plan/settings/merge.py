@@ -38,6 +38,7 @@ _SCALARS: dict[str, Callable[[str], Any]] = {
     "cpus": values.cpus,
     "ranks": values.ranks,
     "min_tests": values.count,
+    "split": values.split,
     "memory": parse_size,
     "shm": parse_size,
     "timeout": parse_duration,

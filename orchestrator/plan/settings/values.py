@@ -2,11 +2,13 @@
 
 import posixpath
 import re
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Literal
 
-from orchestrator.plan.cell import Mount, normalised
-from orchestrator.spec.units import parse_size
+from orchestrator.agent.plugin.hwmatrix_pytest.dealing import MOST_CHUNKS
+from orchestrator.plan.cell import Mount, Split, normalised
+from orchestrator.spec.units import parse_duration, parse_size
 
 _NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]+)?|\.[0-9]+")
 _MOUNT = re.compile(r"(?P<host>.+):(?P<path>/[^:]*)(:(?P<mode>rw|ro))?")
@@ -38,6 +40,16 @@ def count(text: str) -> int:
     if re.fullmatch(r"[0-9]{1,9}", text):
         return int(text)
     raise ValueError(f"cannot be '{text}'; write a whole number, such as 100")
+
+
+def split(text: str) -> Split:
+    """A bare number is a count here, and not seconds."""
+    if re.fullmatch(r"[0-9]{1,9}", text) and 1 <= int(text) <= MOST_CHUNKS:
+        return Split(count=int(text))
+    if text.strip()[-1:].isalpha():
+        with suppress(ValueError):
+            return Split(seconds=parse_duration(text))
+    raise ValueError(f"cannot be '{text}'; write a number of chunks up to {MOST_CHUNKS}, or their length, such as 10m")
 
 
 def not_blank(text: str) -> str:

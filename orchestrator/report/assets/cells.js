@@ -37,6 +37,7 @@ function logView(path) {
 function attemptView(cell, attempt, index) {
   const summary = [
     `Attempt ${index + 1}`,
+    attempt.chunk && `chunk ${attempt.chunk.join("/")}`,
     attempt.cause,
     attempt.exit_code === null ? "no exit code" : `exit ${attempt.exit_code}`,
     duration(attempt.seconds),

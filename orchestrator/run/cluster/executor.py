@@ -7,6 +7,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, ClassVar, Generic
 
+from msgspec.structs import replace
+
 from orchestrator.attempts.work import Work
 from orchestrator.errors import InputError, Refusal
 from orchestrator.judging.attempt_record import AttemptRecord
@@ -126,6 +128,7 @@ class ClusterExecutor(Executor, Generic[R, S]):
                 built=places[id(work.environment)],
                 pins=work.cell.pins,
                 for_baseline=work.cell.for_baseline,
+                cut=work.cell.cut and replace(work.cell.cut, index=None),
             )
             for work in first
         }

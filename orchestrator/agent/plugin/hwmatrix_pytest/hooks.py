@@ -10,6 +10,7 @@ import pytest
 
 from . import protocol
 from .baselines import Baselines
+from .chunks import Chunks
 from .emptiness import Emptiness
 from .recorder import Recorder
 from .runner import Runner
@@ -66,6 +67,9 @@ def pytest_configure(config: Any) -> None:
         config.pluginmanager.register(Recorder(session, config), "hwmatrix-recorder")
     else:
         return
+    if session.chunk:
+        # First, so that it deals the same tests in every attempt, whichever of them are done.
+        config.pluginmanager.register(Chunks(session, config, session.chunk), "hwmatrix-chunks")
     # Before the verdicts, so that it does not see the tests that they leave out as missing.
     config.pluginmanager.register(Emptiness(session, config), "hwmatrix-emptiness")
     config.pluginmanager.register(Verdicts(session), "hwmatrix-verdicts")

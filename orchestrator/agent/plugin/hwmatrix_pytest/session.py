@@ -25,6 +25,7 @@ class Session:
         #: The distributions whose versions are to be recorded.
         self.versions: list[str] = job.get("versions", [])
         self.is_narrowed: bool = job.get("narrowed", False)
+        self.chunk: dict[str, Any] | None = job.get("chunk")
         self._done = set(_read_json(os.path.join(records, protocol.DONE), []))
         for_baseline = _read_json(os.path.join(records, protocol.FOR_BASELINE), {})
         self.goes_on: bool = for_baseline.get("goes_on", False)
