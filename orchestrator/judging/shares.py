@@ -12,7 +12,7 @@ def share_of(seen: Observation) -> Share:
     """From a job. Ranks, and runs of pytest in one command that collect the same tests, count once."""
     dealt = {(session.command, *session.dealt) for session in seen.records.sessions if session.dealt}
     in_reports = sorted(test.id for test in seen.records.tests if test.is_from_junit)
-    is_sharded = any(summary.is_shard for own in seen.summaries for summary in own)
+    is_sharded = any(summary.runner == "GoogleTest" for own in seen.summaries for summary in own)
     return Share(
         found=Tally.of(found for _, found, _ in dealt),
         taken=Tally.of(taken for _, _, taken in dealt),

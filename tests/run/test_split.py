@@ -97,7 +97,7 @@ def test_what_holds_of_the_cell_as_a_whole_is_judged_so(project, state):
         "surprise": ("pytest test_one.py", "failed", "the strict rule"),
     }
     write_inventory(project, "a100", "a100")
-    rules = [{"when": "suite in [expected, surprise]", "xfail": "known", "strict": True}]
+    rules = [{"when": "suite = expected or suite = surprise", "xfail": "known", "strict": True}]
     suites = {name: suite for name, (suite, *_) in expected.items()}
     write_matrix(project, suites, matrix={"hardware": "a100"}, rules=rules, split=2)
     cells = by_suite(project.run(code=1))
@@ -113,7 +113,7 @@ def test_other_runners_get_variables_and_are_pointed_out_if_they_ignore_them(pro
     compile_it = [needs.program("g++"), "-xc++", "-", "-o", program, "-lgtest", "-lgtest_main", "-pthread"]
     subprocess.run(compile_it, input=source, text=True, check=True)
     project.write("plain.py", "import unittest\nclass T(unittest.TestCase):\n  def test(self): pass\nunittest.main()")
-    project.write("test_starts.py", f"import os\ndef test_it(): assert '2 tests ran' in os.popen('{program}').read().replace(' from 1 test suite', '')")  # fmt: skip
+    project.write("test_starts.py", f"import os\ndef test_it(): assert '] 2 tests.' in os.popen('{program}').read()")
     suites = {
         "gtest": {"run": str(program), "min_tests": 2},
         "report": {"run": f"{program} --gtest_output=xml:{{{{out}}}}/r.xml", "split": 3},
