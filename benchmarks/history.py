@@ -58,7 +58,7 @@ class Fleet:
         for number, rate in self.rates.items():
             runs = night <= number < night + TESTS and number % 40 != HARDWARE.index(hardware)
             if runs and self.random.random() < rate:
-                tests[number] = failed_test(self.names[number], f"AssertionError: off by {self.random.random():.4f}")
+                tests[number] = failed_test(self.names[number], f"AssertionError: off by {self.random.random():.3f}")
         return cell_result(cell, list(tests.values()), f"GPU-{hardware}-{self.random.randrange(CARDS)}")
 
     def night(self, night: int, commits: Commits, *, whole: bool) -> Results:

@@ -117,6 +117,14 @@ def test_a_flake_that_now_always_fails_is_failing(repository):
     assert seen == [("flaky", None), ("flaky", None), ("failing", first)]
 
 
+def test_a_failing_test_that_was_removed_goes_even_from_a_cell_that_stays_red(repository):
+    repository.add(0, ran(removed=BOOM, other=BOOM))
+    for day in (1, 2, 3):
+        assert "removed" in states(repository)
+        repository.add(day, ran(other=BOOM))
+    assert states(repository) == {"other": "failing"}
+
+
 def test_repeats_prove_a_flake_or_a_bad_card(repository):
     runs = [ran(gpu=f"GPU-{n % 2}", a=BOOM if n < 2 else "passed", b=BOOM if n % 2 else "passed") for n in range(6)]
     repository.add(0, worst_of(runs, 6))

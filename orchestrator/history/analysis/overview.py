@@ -22,6 +22,8 @@ from orchestrator.project import Project
 from orchestrator.results.combine import TestKey
 from orchestrator.source.commits import resolve
 
+_FAILED_RUNS_WITHOUT_A_TEST = 3
+
 
 class Troubled(NamedTuple):
     """A test that has failed in a cell, or the cell itself."""
@@ -138,9 +140,14 @@ def total(tallies: Iterable[Tally]) -> Tally:
 
 
 def _latest_with_every_test(results: Sequence[StoredResult]) -> int | None:
-    """Its position. A test that has not run since is gone. A cell that failed may have stopped before it."""
-    positions = reversed(range(len(results)))
-    return next((n for n in positions if results[n].is_whole and results[n].status in ("passed", "flaky")), None)
+    """Its position. A test that has not run since is gone. A cell that failed may have stopped before the test."""
+    chances = _FAILED_RUNS_WITHOUT_A_TEST
+    for position in reversed(range(len(results))):
+        result = results[position]
+        chances -= result.is_whole and result.cause == "test"
+        if not chances or (result.is_whole and result.status in ("passed", "flaky")):
+            return position
+    return None
 
 
 def _runs_by_test(results: Sequence[StoredResult], tests: int) -> dict[int, int]:

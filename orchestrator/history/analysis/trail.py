@@ -68,9 +68,8 @@ class Trail:
         return self.results.index(self.failed[-1]) + 1 if self.failed else 0
 
     def passes_in_a_row(self) -> int:
-        return sum(
-            result.repeats for result in self.results[self._after_last_failure() :] if result not in self._blamed
-        )
+        since = self.results[self._after_last_failure() :]
+        return sum(result.repeats for result in since if result not in self._blamed)
 
     def seems_fixed(self) -> bool:
         """Whether it has now passed more often than its old rate of failure would let it."""

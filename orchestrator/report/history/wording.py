@@ -89,7 +89,7 @@ def _flaky(troubled: Sequence[Troubled]) -> Iterator[Entry]:
     for name, some in sorted(alike.items(), key=lambda item: -sum(each.tally.failures for each in item[1])):
         runs, failures = total(each.tally for each in some)
         trail, rule = some[0].trail, some[0].rule
-        text = f"failed {failures} of {counted(runs, 'run')}, {_in([each.cell for each in some])}"
+        text = f"failed {failures:,} of {counted(runs, 'run')}, {_in([each.cell for each in some])}"
         under = f"; under the {rule.kind} rule at {rule.place}" if rule else ""
         yield Entry(name, [text + under, first_line(trail.errors_in(trail.failed[-1]))])
 
