@@ -53,6 +53,7 @@ class CellProcess:
         try:
             with self._using_the_cache():
                 code = self._run_canaries() or self._run_commands(commands)
+            self._record_runner_left_running()
             self._record_versions()
             return code
         except Stopped as stop:
@@ -79,6 +80,17 @@ class CellProcess:
         self.supervisor.end_all()
         self.stack_dumps.show()
         say(str(stop))
+
+    def _record_runner_left_running(self) -> None:
+        pids = self.supervisor.left_running()
+        if not pids:
+            return
+        from .left_running import runner_among
+
+        runner = runner_among(pids)
+        if runner:
+            text = f"{runner} was still running in the background when the last command ended; `wait` for it"
+            self.journal.write("problem", text=text)
 
     def _record_versions(self) -> None:
         if self.job.get("versions") and os.path.isdir(self.records):

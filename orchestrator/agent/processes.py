@@ -113,6 +113,9 @@ class Supervisor:
                 self._signal_all(signal.SIGKILL)
             signal.sigtimedwait({signal.SIGCHLD}, _TICK)
 
+    def left_running(self) -> list[int]:
+        return self.descendants() if self._reap() else []
+
     def descendants(self) -> list[int]:
         """Parents first, so that none outlives its children to report their end as a crash."""
         children: dict[int, list[int]] = {}

@@ -32,6 +32,8 @@ class AttemptFailure(NamedTuple):
     findings: tuple[Finding, ...] = ()
     #: Whether the job did not start, for a reason that no pattern knows.
     is_unexplained_start: bool = False
+    #: Whether the job ended at the canary, so that no command ran.
+    is_of_canary: bool = False
 
     @classmethod
     def of(cls, *others: Diagnosis, tests: Sequence["JudgedTest"] = ()) -> "AttemptFailure":
@@ -85,9 +87,13 @@ class JudgedTest(Struct, omit_defaults=True):
     is_group: bool = False
 
     @property
-    def has_run(self) -> bool:
+    def was_skipped(self) -> bool:
         never_started = (self.result.reason or "").startswith("[NOTRUN]")  # pytest's mark for xfail(run=False).
-        return self.result.status != "skipped" and not self.is_group and not never_started
+        return self.result.status == "skipped" or never_started
+
+    @property
+    def has_run(self) -> bool:
+        return not (self.was_skipped or self.is_group)
 
 
 class Setting(Struct, kw_only=True):
@@ -149,7 +155,7 @@ class AttemptRecord(Struct, kw_only=True):
 
     @property
     def all_skipped(self) -> bool:
-        if self.counts.ran or any(test.result.status != "skipped" for test in self.tests):
+        if self.counts.ran or not all(test.was_skipped for test in self.tests):
             return False
         return bool(self.tests or self.counts.skipped or self.was_dealt_nothing)
 

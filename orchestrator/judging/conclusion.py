@@ -95,7 +95,8 @@ def _as_if_alone(record: AttemptRecord, before: CellResult) -> CellResult:
         judged_by=None,
         share=record.share,
     )
-    if record.attempt and record.attempt.exit_code is not None and not record.refusal:
+    ran_nothing = record.refusal or (record.failure and record.failure.is_of_canary)
+    if record.attempt and record.attempt.exit_code is not None and not ran_nothing:
         result.judged_by = "tests" if tests or record.saw_runner else "exit-code"
     return result
 

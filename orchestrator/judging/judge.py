@@ -25,12 +25,11 @@ def judge(seen: Observation, tests: TestResults, earlier: Sequence[Diagnosis] = 
     if seen.records.canary == "failed":
         found = seen.diagnose()
         cause: Cause = "incompatible" if found.cause == "test" else found.cause
-        return AttemptFailure(cause, f"the canary failed: {found.evidence}")
+        return AttemptFailure(cause, f"the canary failed: {found.evidence}", is_of_canary=True)
     if seen.canary_due and seen.records.canary is None:
         found = seen.diagnose()
-        return AttemptFailure(
-            "config" if found.cause == "test" else found.cause, f"the canary did not finish: {found.evidence}"
-        )
+        cause = "config" if found.cause == "test" else found.cause
+        return AttemptFailure(cause, f"the canary did not finish: {found.evidence}", is_of_canary=True)
     failed = tests.failed()
     others = [seen.diagnose()] if _exit_is_a_failure_of_its_own(seen, tests) else []
     others += [*earlier, *failures_of_runners(seen)]

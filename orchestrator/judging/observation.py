@@ -120,6 +120,7 @@ class Observation:
         sessions = self.records.sessions
         if not sessions:
             return summaries
+        summaries = [summary for summary in summaries if not summary.is_guess]
         # Nothing ties a summary to its journal, but a failure too many must be that of a pytest without the plugin.
         failed = [summary for summary in summaries if summary.runner == "pytest" and summary.failed]
         has_one_too_many = len(failed) > sum(session.has_failure for session in sessions)

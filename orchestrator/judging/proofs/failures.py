@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from orchestrator.causes.classify import Diagnosis, classify, is_echo
 from orchestrator.judging.attempt_record import AttemptFailure, AttemptRecord, JudgedTest
 from orchestrator.judging.observation import Observation
-from orchestrator.judging.runners.output import Summary
+from orchestrator.judging.runners.output import Summary, script_passed_over
 
 _NEVER_PASSED = "it did not run when the cell was tried again, so it never passed"
 
@@ -18,6 +18,8 @@ def failures_of_runners(seen: Observation) -> list[Diagnosis]:
     if seen.timed_out or seen.exit.oom_killed or in_reports >= max(1, seen.counts.failed):
         return []
     failed = [summary for own in seen.summaries for summary in own if summary.failed]
+    if seen.exit.exit_code == 0 and not seen.runs_only_runners:
+        failed += filter(None, map(script_passed_over, seen.printed))
     return [_diagnose_run(summary, report, seen) for summary in failed for report in summary.reports]
 
 

@@ -1,4 +1,4 @@
-"""Finds the runs of pytest, unittest, GoogleTest and CTest in a log, by the summaries that they print."""
+"""Finds the runs of pytest, unittest, doctest, GoogleTest and CTest in a log, by the summaries that they print."""
 
 import re
 from collections import defaultdict
@@ -12,11 +12,14 @@ _TIME = re.compile(r"(?m)^\[?(?:[\d-]{10}[T ]|[A-Z][a-z]{2} [ \d]\d )?\d\d:\d\d:
 #: As hwmatrix and torchrun write it.
 _RANK = re.compile(r"\[(?:rank |default)(\d+)\][ :]")
 
+_NO_SUMMARY = "no summary, as it ended before it had finished"
 _COUNT = r"\d{1,9} [a-z ]{1,20}"
 _PYTEST = re.compile(
     r"(?m)= (?P<heading>test session starts|FAILURES|ERRORS|PASSES|short test summary info) =+$"
     rf"|^(?P<rule>=+ )?(?P<counts>(?:{_COUNT}, ){{0,18}}(?:{_COUNT}|no tests ran)) in \d+\.\d+ ?s"
 )
+_PYTEST_FAILURE = re.compile(r"(?m)= short test summary info =+\n(?:.+\n)*?((?:FAILED|ERROR) .*)")
+_DOCTEST = re.compile(r"(?m)^\*\*\*Test Failed\*\*\* (?P<failed>\d{1,9}) failures?\b.*")
 _UNITTEST = re.compile(
     r"(?m)^Ran (?P<total>\d{1,9}) tests? in \d+\.\d+s\n+(?P<verdict>(?:OK|FAILED|NO TESTS RAN)(?: \(.*\))?)$"
 )
@@ -32,6 +35,12 @@ _CTEST = re.compile(
     r"|No tests were found!!!|No test configuration file found!|(?P<listing>Total Tests: \d+))$"
 )
 _CTEST_TEST = re.compile(r"(?m)^ *\d+/\d+ +Test +#(?P<number>\d+): .*")
+_NO_SCRIPT = re.compile(r"(?m)^\S*python[\d.]*: (can't open file '(?:[^'\n]*/)?[^/'\n]*test[^/'\n]*')")
+#: One that a program caught and logged starts at the function that caught it.
+_UNCAUGHT_ASSERTION = re.compile(
+    r"(?m)^Traceback \(most recent call last\):\n  File .*, in (?:<module>|_run_module_as_main)\n(?: .*\n)*"
+    r"(AssertionError\b.*)"
+)
 _NOT_FOUND = re.compile(
     r"\b(pytest|py\.test|ctest)\W?: (?:(?:command )?not found|No such file|Permission denied|cannot execute"
     r"|\S+ bad interpreter)|(?:: No module named '?|Failed to spawn: `|Command not found: )(pytest)\b'?"
@@ -52,6 +61,8 @@ class Summary(NamedTuple):
     is_shard: bool = False
     #: What it printed about its failures.
     reports: tuple[str, ...] = ()
+    #: For a pytest that printed no summary, which the plugin's journal knows better.
+    is_guess: bool = False
 
 
 class Printed(NamedTuple):
@@ -68,7 +79,8 @@ def read_output(output: str) -> list[Printed]:
     for text in _by_rank(_TIME.sub("", without_colours(output).replace("\r\n", "\n"))):
         of_ctest, text = _ctest_runs(text)
         of_pytest, text = _pytest_runs(text)
-        printed.append(Printed([*of_ctest, *of_pytest, *_unittest_runs(text), *_gtest_runs(text)], text))
+        others = [*_unittest_runs(text), *_doctest_runs(text), *_gtest_runs(text)]
+        printed.append(Printed([*of_ctest, *of_pytest, *others], text))
     return printed
 
 
@@ -76,6 +88,14 @@ def runners_not_found(output: str) -> dict[str, str]:
     """By runner, the words with which a shell or Python said that it could not start it."""
     found = _NOT_FOUND.finditer("\n".join(line for line in output.split("\n") if "test" in line and ": " in line))
     return {"CTest" if match[1] == "ctest" else "pytest": match[0].strip(": ") for match in found}
+
+
+def script_passed_over(printed: Printed) -> Summary | None:
+    """A test script with no runner that died of an assertion or was not there. unittest's tests may print either."""
+    found = _UNCAUGHT_ASSERTION.search(printed.rest) or _NO_SCRIPT.search(printed.rest)
+    if not found or any(summary.runner == "unittest" for summary in printed.summaries):
+        return None
+    return Summary("Python", found[1], failed=1, reports=(found[0],))
 
 
 def _by_rank(output: str) -> list[str]:
@@ -105,7 +125,18 @@ def _pytest_runs(text: str) -> tuple[list[Summary], str]:
             summaries.append(summary)
             rest.append(text[position:start])
             position = found.end()
+    if headings and (summary := _pytest_without_summary(text[headings[0].start() :], headings)):
+        summaries.append(summary)
     return summaries, "".join([*rest, text[position:]])
+
+
+def _pytest_without_summary(report: str, headings: list[re.Match[str]]) -> Summary | None:
+    """It prints none under -qq, nor if it dies."""
+    if failure := _PYTEST_FAILURE.search(report):
+        return Summary("pytest", failure[1], failed=1, reports=(report,), is_guess=True)
+    if any(heading["heading"] == "test session starts" for heading in headings):
+        return Summary("pytest", _NO_SUMMARY, failed=1, reports=(report,), is_guess=True)
+    return None
 
 
 def _pytest_summary(found: re.Match[str], report: str) -> Summary | None:
@@ -135,6 +166,14 @@ def _unittest_runs(text: str) -> Iterator[Summary]:
             failed = max(failed, sum(map(int, counts)))
         line = f"Ran {total} tests: {found['verdict']}"
         yield Summary("unittest", line, max(ran, min(failed, total)), skipped, failed, reports=(report,))
+
+
+def _doctest_runs(text: str) -> Iterator[Summary]:
+    """It is silent when all pass, and `testmod()` exits 0 either way."""
+    start = 0
+    for found in _DOCTEST.finditer(text):
+        report, start = text[start : found.end()], found.end()
+        yield Summary("doctest", found[0], failed=int(found["failed"]), reports=(report,))
 
 
 def _gtest_runs(text: str) -> Iterator[Summary]:
@@ -191,8 +230,7 @@ def _ctest_failures(report: str) -> tuple[str, ...]:
 def _unfinished(runner: str, text: str, starts: list[re.Match[str]]) -> list[Summary]:
     """For runs that began there and have no summary."""
     bounds = [*(start.start() for start in starts), len(text)]
-    line = "no summary, as it ended before it had finished"
-    return [Summary(runner, line, failed=1, reports=(text[start:end],)) for start, end in pairwise(bounds)]
+    return [Summary(runner, _NO_SUMMARY, failed=1, reports=(text[start:end],)) for start, end in pairwise(bounds)]
 
 
 def _number(pattern: str, text: str) -> int:

@@ -69,9 +69,39 @@ def test_a_pytest_that_never_reported(project):
         "installed-when-missing": (".venv/bin/pytest --version || true; pytest good", "passed"),
         "without-the-plugin": ({"run": "HWMATRIX_RECORDS= pytest -q good", "min_tests": 1}, "passed"),
         "never-run": ({"run": "pytest test_never.py", "min_tests": 1}, "failed", "but 0 ran"),
+        "never-run-and-no-minimum": ("pytest test_never.py", "skipped"),
         "not-started": ("if false; then pytest; fi", "passed"),
     }
     check(project, expected)
+
+
+def test_a_script_that_goes_on_after_its_tests_failed(project):
+    write_tests(project)
+    project.write("asserts.py", "assert 1 == 2")
+    logs = "import logging\ndef f():\n    try: assert 0\n    except AssertionError: logging.exception('fine')\nf()"
+    project.write("logs.py", logs)
+    project.write("doc.py", "'''\n>>> 1\n2\n'''\nimport doctest; doctest.testmod()")
+    project.write("bad/test_bad.py", "def test_a(): assert 0")
+    project.write("dies/test_dies.py", "def test_a(): __import__('os')._exit(0)")
+    project.write("slow/test_slow.py", "import time; time.sleep(60)")
+    project.write("limit/test_limit.py", "def test_a(request): request.session.testsfailed += 1")
+    project.write("leaves/test_leaves.py", "import os, time\ndef test_a():\n    if not os.fork(): time.sleep(60)")
+    project.write("leaves/conftest.py", "def pytest_unconfigure(): __import__('os')._exit(0)")
+    scripts = {
+        "assertion": ("python asserts.py", "failed", "Python said 'AssertionError'"),
+        "logged-assertion": ("python logs.py", "passed"),
+        "renamed": ("python tests/test_gone.py", "failed", "can't open file"),
+        "doctest": ("python doc.py", "failed", "doctest said"),
+        "very-quiet": ("HWMATRIX_RECORDS= pytest -qq bad", "failed", "FAILED bad/test_bad.py"),
+        "no-summary": ("HWMATRIX_RECORDS= pytest dies", "failed", "no summary"),
+        "no-wait": ("python -m unittest slow.test_slow &", "failed", "still running in the background"),
+        "server": ("sleep 60 &", "passed"),
+        "coverage": ("pytest limit", "failed", "a plugin failed pytest"),
+        "leaves-in-a-hurry": ("pytest leaves", "passed"),
+    }
+    for name, (line, *_) in scripts.items():
+        project.write(f"{name}.sh", f"{line}\necho done")
+    check(project, {name: (f"sh {name}.sh", *outcome) for name, (_, *outcome) in scripts.items()})
 
 
 def test_unittest_is_known_by_its_output(project):
@@ -143,6 +173,7 @@ def test_a_gpu_cell_whose_tests_all_skip_themselves_needs_a_canary(project):
     }
     cells = check(project, expected, matrix={"hardware": "a100"}, rules=[{"tests": ["good/*"], "skip": "not here"}])
     assert [name for name, cell in cells.items() if cell["gpu_verified"]] == ["verified"]
+    assert cells["broken"]["judged_by"] is None
 
 
 def test_a_test_that_ran_twice_has_two_names_in_junit_xml(project):

@@ -78,10 +78,13 @@ class Recorder:
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         self._session.journal.write("finish", id=nodeid, seconds=self._seconds.pop(nodeid, 0))
 
-    @pytest.hookimpl(trylast=True)
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: Any) -> None:
-        # Other plugins may yet change the status.
-        self._config.add_cleanup(lambda: self._session.journal.write("end", exit_status=int(session.exitstatus)))
+        def write_end() -> None:
+            self._session.journal.write("end", exit_status=int(session.exitstatus))
+
+        write_end()  # A conftest.py may leave by os._exit, to spare a framework its shutdown.
+        self._config.add_cleanup(write_end)  # Other plugins may yet change the status.
 
     def _collect(self, ids: Iterable[str]) -> None:
         for test_id in ids:
