@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,7 @@ from orchestrator.backends.checks import Check, from_sentence
 from orchestrator.errors import MachineError
 from orchestrator.hardware.discovery.machine import Machine
 from orchestrator.hardware.model import Gpu, Hardware
+from orchestrator.history.analysis.cards import suspect_gpus
 from orchestrator.leases.booking import gigabytes
 from orchestrator.leases.pool import hold_run
 from orchestrator.machine_settings import machine_settings
@@ -33,8 +35,13 @@ def check_gpus(machine: Machine, catalog: Mapping[str, Hardware]) -> Iterator[Ch
         yield Check("gpu", "warning", machine.hidden)
     elif not machine.gpus and not machine.faults:
         yield Check("gpu", "ok", "none, so only CPU cells run here")
+    suspects = suspect_gpus(socket.gethostname()) if machine.gpus else {}
     for gpu in machine.gpus:
-        yield _check_gpu(gpu, machine, catalog)
+        check = _check_gpu(gpu, machine, catalog)
+        if check.status == "ok" and gpu.id in suspects:
+            fix = "have it examined; it is used last until it passes again, which 'hwmatrix run CELL --repeat 20' tries"
+            check = Check("gpu", "warning", f"{check.text}, and is suspect: {suspects[gpu.id]}", fix)
+        yield check
 
 
 def _check_gpu(gpu: Gpu, machine: Machine, catalog: Mapping[str, Hardware]) -> Check:

@@ -109,7 +109,13 @@ def _fail(judged: JudgedTest, failures: list[tuple[ReportedTest, Diagnosis]]) ->
     by_message = {}
     for test, diagnosis in reversed(sorted(failures, key=lambda failure: failure[1] != worst)):  # noqa: C413
         message = diagnosis.evidence if test.outcome == "running" else test.message
-        by_message[message] = Failure(message=message, detail=test.detail, file=test.file, line=test.line)
+        by_message[message] = Failure(
+            message=message,
+            detail=test.detail,
+            file=test.file,
+            line=test.line,
+            device_fault=diagnosis.cause == "device",
+        )
     judged.result.failures += by_message.values()
     if standing:
         judged.result.status, judged.diagnoses = "failed", tuple(standing)

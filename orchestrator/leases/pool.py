@@ -84,9 +84,13 @@ class Pool:
         run_id: str = "",
         on_dead_run: Callable[[str], None] | None = None,
         store: LeaseStore | None = None,
+        wanted: frozenset[str] = frozenset(),
     ) -> None:
         self.machine = machine
         self.run_id = run_id
+        #: Ids of GPUs that a request waits for if they would do, and of those that it takes only if no other is free.
+        self.wanted = wanted
+        self.suspects: frozenset[str] = frozenset()
         self._retired: dict[str, str] = {}
         self._store = store or LocalLeaseStore(run_id, on_dead_run)
         self._foreign = ForeignProcesses(machine)
@@ -225,7 +229,9 @@ class Request:
         takes_all = need.gpus == "all" and usable and not usable[0].parent
         count = len(usable) if takes_all else need.least_gpus
         preferred = [gpu for gpu in usable if gpu.id not in need.avoid]
-        candidates = {_key(gpu): gpu for gpu in (preferred if len(preferred) >= count else usable)}
+        wanted = [gpu for gpu in preferred if gpu.id in pool.wanted]
+        enough = next((gpus for gpus in (wanted, preferred) if len(gpus) >= count), usable)
+        candidates = {_key(gpu): gpu for gpu in enough}
         leased = {key for record in snapshot.leases for key in record.claim.gpus}
         obtainable = [key for key, gpu in candidates.items() if key in leased or not pool._foreign.on(gpu)]
         wish = Claim(
@@ -249,7 +255,8 @@ class Request:
         if not bookings.fits(wish):
             return None
         free = [candidates[key] for key in bookings.free_gpus(wish)]
-        preferred = [gpu for gpu in free if gpu.id not in self.need.avoid]
+        free.sort(key=lambda gpu: gpu.id in self.need.avoid)
+        preferred = [gpu for gpu in free if gpu.id not in self.need.avoid | self._pool.suspects]
         if len(preferred) >= wish.count:
             return closest(preferred, wish.count, machine.distance)
         return (preferred + [gpu for gpu in free if gpu not in preferred])[: wish.count]

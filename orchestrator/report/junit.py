@@ -9,6 +9,7 @@ from html import escape
 from typing import NamedTuple
 
 from orchestrator.results.analysis.failures import evidence, last_failure
+from orchestrator.results.analysis.machines import is_the_cards
 from orchestrator.results.combine import by_key
 from orchestrator.results.exit_code import explain_exit
 from orchestrator.results.parts import missing_parts
@@ -136,6 +137,8 @@ def _outcome(element: str, kind: str, message: str, detail: str = "") -> str:
 
 def _earlier(element: str, failures: list[Failure], cell: CellResult) -> str:
     causes = {number: attempt.cause for number, attempt in enumerate(cell.attempts, 1)}
+    if element == "flakyFailure":
+        failures = [failure for failure in failures if not is_the_cards(failure, cell.attempts)]
     return "".join(
         f'<{element} type="{causes.get(failure.attempt) or "test"}" message="{_attribute(failure.message)}">'
         f"<stackTrace>{_content(failure.detail)}</stackTrace></{element}>"

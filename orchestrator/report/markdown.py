@@ -59,6 +59,7 @@ def _finding(finding: Finding) -> Iterator[str]:
         "At": finding.place,
         "Tests": len(finding.tests) > 1 and abbreviated_list(finding.tests, 10),
         "Cells": abbreviated_list(finding.cells, 10),
+        "On": abbreviated_list(finding.sites),
         "Log": finding.log,
     }
     yield "\n".join(f"- {name}: {_text(value)}" for name, value in fields.items() if value)

@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from json import dumps
 from typing import NamedTuple
 
 from orchestrator.errors import Exit
+from orchestrator.report.advice import advise, machine_rivals
 from orchestrator.report.costs import cost_remarks
 from orchestrator.report.grid import LOOKS
 from orchestrator.report.standings import standing_lines
 from orchestrator.results.analysis.failures import FailureGroup, deciding_log, distinct_failures, evidence
-from orchestrator.results.analysis.shared_condition import Pattern, PatternFinder
+from orchestrator.results.analysis.machines import Sites, device_faults
+from orchestrator.results.analysis.shared_condition import PatternFinder
 from orchestrator.results.chunks import attempts_by_chunk
 from orchestrator.results.exit_code import exit_code
 from orchestrator.results.record import TESTED, CellResult, Rate, Results
@@ -37,6 +38,8 @@ class Finding(NamedTuple):
     detail: str
     cells: list[str]
     tests: list[str]
+    #: The cards and hosts that it happened on.
+    sites: list[str]
     log: str | None
     repro: str
     in_common: str | None
@@ -55,8 +58,10 @@ class Outline(NamedTuple):
 def outline(results: Results) -> Outline:
     failures = sorted(distinct_failures(results), key=lambda distinct: all(cell.excused for cell in distinct.cells))
     finder = PatternFinder(results.cells, failures[:_MOST_FINDINGS])
-    findings = [_finding(distinct, finder.find(distinct)) for distinct in failures[:_MOST_FINDINGS]]
-    remarks = [*_remarks(results.cells), *_rates(results.cells), *results.notices, *cost_remarks(results)]
+    sites = Sites(results)
+    findings = [_finding(distinct, finder, sites) for distinct in failures[:_MOST_FINDINGS]]
+    remarks = [*_device_faults(results.cells, sites), *_remarks(results.cells), *_rates(results.cells)]
+    remarks += [*results.notices, *cost_remarks(results)]
     if len(failures) > len(findings):
         rest = counted(len(failures) - len(findings), "more distinct failure")
         remarks.insert(0, f"{rest}: see the cells in report.html.")
@@ -76,7 +81,7 @@ def _tally(noun: str, statuses: Iterable[str]) -> str:
     return counted(counts.total(), noun) + (f" ({parts})" if parts else "")
 
 
-def _finding(distinct: FailureGroup, pattern: Pattern | None) -> Finding:
+def _finding(distinct: FailureGroup, finder: PatternFinder, sites: Sites) -> Finding:
     first, failure = distinct.cells[0], distinct.failure
     cause = f" ({first.cause})" if first.cause and (first.cause != "test" or not distinct.tests) else ""
     subject = abbreviated_list(distinct.tests or [cell.id for cell in distinct.cells], 1)
@@ -84,9 +89,8 @@ def _finding(distinct: FailureGroup, pattern: Pattern | None) -> Finding:
     # A cause such as a time limit may lie outside the test that failed.
     if cause and (reason := evidence(first)) not in failure.message + failure.detail and failure.message not in reason:
         lines.append(reason)
-    rule = _rule(distinct, pattern) if pattern else []
-    # One cell has nothing in common with anything; its condition is only of use in a rule.
-    worth_telling = rule or len(distinct.cells) > 1
+    pattern, machine = finder.find(distinct), finder.find_machine(distinct, sites)
+    advice = advise(distinct, pattern, machine)
     return Finding(
         title=f"{first.status}{cause}: {subject}",
         evidence=[shorten(line, 1000) for line in lines],
@@ -94,40 +98,29 @@ def _finding(distinct: FailureGroup, pattern: Pattern | None) -> Finding:
         detail=failure.detail[-4000:],
         cells=[cell.id for cell in distinct.cells],
         tests=distinct.tests,
+        sites=_sites_of(distinct, sites),
         log=deciding_log(first),
         repro=first.repro,
-        in_common=_in_common(distinct, pattern) if pattern and worth_telling else None,
-        rule=rule,
-        standings=standing_lines(distinct, pattern),
+        in_common=advice.text,
+        rule=advice.rule,
+        standings=standing_lines(distinct, None if pattern and machine_rivals(pattern, machine) else pattern),
     )
 
 
-def _in_common(distinct: FailureGroup, pattern: Pattern) -> str:
-    count = len(distinct.cells)
-    names = [test.rpartition("::")[2].replace("`", "'").strip() for test in distinct.tests]
-    subject = "This happens" if not names else f"{shorten(names[0])} fails" if len(names) == 1 else "These tests fail"
-    failing = "the one cell" if count == 1 else f"all {count} cells"
-    passing = "not in the other one" if pattern.passing == 1 else f"in none of the other {pattern.passing}"
-    text = f"{subject} in {failing} with `{pattern.condition}`, and {passing}"
-    if pattern.set_aside:
-        text += f" (not counting {counted(pattern.set_aside, 'cell')} with other trouble)"
-    if pattern.rivals:
-        text += ". It could as well be " + " or ".join(f"`{rival}`" for rival in pattern.rivals)
-    return text + (". The evidence is thin." if pattern.thin else ".")
+def _sites_of(distinct: FailureGroup, sites: Sites) -> list[str]:
+    tests = set(distinct.tests)
+    found = (site for cell in distinct.cells for site in sites.of_failures(cell, tests))
+    return list(filter(None, dict.fromkeys(map(sites.in_words, found))))
 
 
-def _rule(distinct: FailureGroup, pattern: Pattern) -> list[str]:
-    """An entry for `rules`, where a verdict can excuse the failure."""
-    if len(distinct.tests) > 20 or any(cell.status != "failed" or cell.cause == "config" for cell in distinct.cells):
-        return []
-    # JSON is YAML, and its quoting has no special cases.
-    reason = shorten(one_line(distinct.failure.message), 80).strip() or "known failure"
-    tests = [f"  tests: {dumps(distinct.tests, ensure_ascii=False)}"] if distinct.tests else []
-    return [
-        f"- when: {dumps(pattern.condition, ensure_ascii=False)}",
-        *tests,
-        f"  xfail: {dumps(reason, ensure_ascii=False)}",
-    ]
+def _device_faults(cells: list[CellResult], sites: Sites) -> Iterator[str]:
+    """Also those that a retry got past, since the card is still there."""
+    faults: dict[str, list[str]] = {}
+    for cell in cells:
+        for attempt, why in device_faults(cell):
+            faults.setdefault(sites.in_words(sites.of(attempt)) or cell.id, []).append(why)
+    for site, reasons in list(faults.items())[:_MOST_REASONS]:
+        yield f"Device fault on {site}, in {counted(len(reasons), 'attempt')}: {shorten(one_line(reasons[0]))}"
 
 
 def _remarks(cells: list[CellResult]) -> Iterator[str]:

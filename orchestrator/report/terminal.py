@@ -72,6 +72,7 @@ def _details(finding: Finding, folder: Path) -> Iterator[str]:
         "at": finding.place,
         "tests": len(finding.tests) > 1 and abbreviated_list(finding.tests, 10),
         "cells": (finding.tests or len(finding.cells) > 1) and abbreviated_list(finding.cells, 10),
+        "on": abbreviated_list(finding.sites),
         "log": log and _from_here(log),
         "repro": finding.repro,
     }

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import socket
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,7 +10,9 @@ from msgspec.structs import replace
 
 from orchestrator.report.difference import describe_change
 from orchestrator.reproduce.recorded_cell import RecordedCell
-from orchestrator.results.analysis.diff import Change, compare
+from orchestrator.results.analysis.diff import Change, compare, machine_changes
+from orchestrator.results.analysis.failures import essence, last_failure
+from orchestrator.results.analysis.machines import site_of
 from orchestrator.results.record import FORMAT, CellResult, Checkout, Results
 from orchestrator.source.checkout import change_digest, describe_checkout, repository_top
 from orchestrator.util.git import ask_git
@@ -22,6 +25,7 @@ _MOST_FILES = 20
 def differences(recording: RecordedCell, now: CellResult, root: Path, args: Sequence[str]) -> list[str]:
     """Lines that quote the results file, and so are not yet safe to print."""
     lines = [*_source(recording, root), *_arguments(recording, args), *_environment(recording.cell, now)]
+    lines += _machine(recording, now)
     if not lines:
         return ["Same source, packages and hardware as the recorded run."]
     return ["Differences from the recorded run (recorded -> here):", *(f"  {line}" for line in lines)]
@@ -39,6 +43,16 @@ def _environment(then: CellResult, now: CellResult) -> Iterator[str]:
         yield describe_change(Change("devices", was, has))
     if not then.packages:
         yield f"packages: none were recorded, as the cell was {then.status}; today's are used"
+
+
+def _machine(recording: RecordedCell, now: CellResult) -> Iterator[str]:
+    then = recording.site
+    if any(each.cause == "device" and tuple(each.gpus) == then.gpus for each in now.attempts[:-1]):
+        advice = " (the recorded card had a device fault here)"
+    else:
+        advice = " (not the recorded card, so a fault of that card would not show)"
+    for change in machine_changes(then, site_of(now, socket.gethostname())):
+        yield describe_change(change) + (advice if change.name == "card" else "")
 
 
 def _gpus(cell: CellResult) -> str | None:
@@ -93,9 +107,11 @@ def comparison(then: CellResult, now: CellResult) -> str:
     if (then.cause or then.status) != (now.cause or now.status):
         return f"Not reproduced: the cell was {was} in the recorded run, and is {has} here."
     old, new = _failed_tests(then), _failed_tests(now)
-    if old == new:
+    if old.keys() == new.keys():
+        if others := [test for test in old if old[test] != new[test]]:
+            return f"The cell is {has} again, but with another error in {abbreviated_list(others)}"
         return f"Reproduced: {has}." if now.cause else f"As recorded: {has}."
-    sides = {"only in the recorded run": old - new, "only here": new - old}
+    sides = {"only in the recorded run": old.keys() - new.keys(), "only here": new.keys() - old.keys()}
     listed = [f"{where}: {abbreviated_list(sorted(ids))}" for where, ids in sides.items() if ids]
     return f"The cell is {has} again, but other tests fail; {'; '.join(listed)}"
 
@@ -104,5 +120,7 @@ def _status_and_cause(cell: CellResult) -> str:
     return f"{cell.status} ({cell.cause})" if cell.cause else cell.status
 
 
-def _failed_tests(cell: CellResult) -> set[str]:
-    return {test.id for test in cell.tests if test.status == "failed"}
+def _failed_tests(cell: CellResult) -> dict[str, str]:
+    """With what matters of each one's error."""
+    failed = (test for test in cell.tests if test.status == "failed")
+    return {test.id: essence(last_failure(test).message.partition("\n")[0]) for test in failed}

@@ -1,7 +1,8 @@
 """One cell of a results file. The file may be a stranger's, so only plain versions and an image's id get further."""
 
+import dataclasses
 import re
-from dataclasses import dataclass
+import socket
 from pathlib import Path
 
 from packaging.utils import InvalidName, canonicalize_name
@@ -9,14 +10,16 @@ from packaging.version import Version
 
 from orchestrator.errors import InputError, Place, Problem, suggestion
 from orchestrator.plan.cell import Pins
+from orchestrator.results.analysis.machines import Site, is_worldwide, site_of
 from orchestrator.results.record import CellResult, RunFacts
 from orchestrator.results.store import load
+from orchestrator.run.options import RunOptions
 from orchestrator.util.text import escape_line
 
 _IMAGE_ID = re.compile(r"sha256:[0-9a-f]{64}")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class RecordedCell:
     path: Path
     cell: CellResult
@@ -26,6 +29,10 @@ class RecordedCell:
     @property
     def folder(self) -> Path:
         return self.path if self.path.is_dir() else self.path.parent
+
+    @property
+    def site(self) -> Site:
+        return site_of(self.cell, self.run.host)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -47,6 +54,14 @@ def open_recording(path: Path, cell_id: str) -> RecordedCell:
         raise InputError(Problem(escape_line(f"has no cell '{cell_id}'{suggestion(cell_id, cells)}"), Place(str(path))))
     cell = cells[cell_id]
     return RecordedCell(path, cell, next((run for run in results.origins if run.key == cell.origin), results))
+
+
+def on_recorded_cards(options: RunOptions, recording: RecordedCell | None) -> RunOptions:
+    if recording is None:
+        return options
+    is_same_host = recording.site.host == socket.gethostname()
+    cards = frozenset(gpu for gpu in recording.site.gpus if is_same_host or is_worldwide(gpu))
+    return dataclasses.replace(options, wanted_gpus=cards)
 
 
 def plain_versions(packages: dict[str, str]) -> dict[str, str]:

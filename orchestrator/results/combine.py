@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec.structs import replace
 
 from orchestrator.errors import is_excusable
+from orchestrator.results.analysis.machines import is_the_cards
 from orchestrator.results.rates import failure_rates
 from orchestrator.results.record import FAILING, Attempt, CellResult, Failure, Repeats, TestResult
 
@@ -45,7 +46,9 @@ def one_after_another(
     last = results[-1]
     tests = []
     for key, test in by_key(last.tests).items():
-        failed_before = any(failure.attempt in failed_attempts for failure in failures[key])
+        failed_before = any(
+            each.attempt in failed_attempts and not is_the_cards(each, attempts) for each in failures[key]
+        )
         status = "flaky" if test.status == "passed" and failed_before else test.status
         tests.append(replace(test, status=status, failures=failures[key]))
     flaked = any(map(_blames_the_code, failed_attempts.values())) or any(test.status == "flaky" for test in tests)

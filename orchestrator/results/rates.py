@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from orchestrator.results.analysis.machines import is_the_cards
 from orchestrator.results.record import CellResult, Rate
 
 _Z_95 = 1.959964
@@ -22,8 +23,11 @@ def failure_rates(runs: Sequence[CellResult]) -> list[Rate]:
     failed: Counter[tuple[str | None, str | None]] = Counter()
     for run in runs:
         outcomes: dict[str | None, bool] = {None: run.status not in ("passed", "skipped")}
-        outcomes.update((test.id, bool(test.failures)) for test in run.tests if test.status != "skipped")
-        first_judged = next((attempt for attempt in run.attempts if attempt.exit_code is not None), run.attempts[0])
+        for each in run.tests:
+            if each.status != "skipped":
+                outcomes[each.id] = not all(is_the_cards(failure, run.attempts) for failure in each.failures)
+        judged = (attempt for attempt in run.attempts if attempt.exit_code is not None and attempt.cause != "device")
+        first_judged = next(judged, run.attempts[0])
         is_on_one_lease = len({attempt.chunk for attempt in run.attempts}) == 1
         for gpu in {None, ",".join(first_judged.gpus) or None} if is_on_one_lease else {None}:
             for test, did_fail in outcomes.items():

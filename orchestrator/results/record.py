@@ -34,6 +34,8 @@ class Failure(Struct, kw_only=True, omit_defaults=True):
     line: int | None = None
     #: The attempt, from 1, in which it happened.
     attempt: int = 1
+    #: Whether it was the card's, or the fabric's, and so says nothing about the test.
+    device_fault: bool = False
 
     def after(self, attempts: int) -> "Failure":
         """Renumbered for a list in which so many more attempts come before its own."""

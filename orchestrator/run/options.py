@@ -30,6 +30,8 @@ class RunOptions:
     until_fail: bool = False
     #: For a repro or a bisection, which `--failed` does not remember: the words after `hwmatrix repro` that repeat it.
     repro: tuple[str, ...] = ()
+    #: The ids of GPUs to wait for, where this machine has enough of them.
+    wanted_gpus: frozenset[str] = frozenset()
     #: Whether it is the run at the base of a change, and so not of the checkout.
     is_at_base: bool = False
     #: Whether to ignore the verdicts that would excuse a whole cell, and so hide the failure that is looked for.

@@ -70,11 +70,11 @@ class ThisMachine:
         machine: Machine = self.gpus(runtime.remote)
         if host:
             machine = replace(machine, cpus=machine.cpus or host.cpus, memory=machine.memory or host.memory)
-        store = host.lease_store if host else None
+        store, wanted = host.lease_store if host else None, self._session.options.wanted_gpus
         return dataclasses.replace(
             site,
             has_path=site.has_path if runtime.remote else os.path.exists,
-            pool=Pool(machine, self._session.run_id, lambda _: runtime.clear_dead_runs(), store),
+            pool=Pool(machine, self._session.run_id, lambda _: runtime.clear_dead_runs(), store, wanted),
             obstacles=_obstacles(backend, machine) if host and self._needs_gpus else {},
         )
 

@@ -61,7 +61,7 @@ def test_nothing_is_claimed_when_all_fail_or_twins_disagree():
 
 
 def test_thin_evidence_is_called_so():
-    (finding,) = outline(nightly(lambda name, version, card: name == "pytorch" and card == "cpu")).findings
+    (finding,) = outline(nightly(lambda name, version, card: name == "jax" and card == "cpu")).findings
     assert finding.in_common.endswith("The evidence is thin.")
 
 

@@ -23,7 +23,7 @@ from orchestrator.project import Project, open_project
 from orchestrator.report.live import open_view
 from orchestrator.reproduce.cells import advice_on_hardware, nearest_cell, one_cell
 from orchestrator.reproduce.differences import comparison, differences
-from orchestrator.reproduce.recorded_cell import RecordedCell, open_recording
+from orchestrator.reproduce.recorded_cell import RecordedCell, on_recorded_cards, open_recording
 from orchestrator.reproduce.shell import open_shell
 from orchestrator.run.folder import output_folder
 from orchestrator.run.run import Run
@@ -73,7 +73,8 @@ def execute(options: argparse.Namespace) -> int:
     selection = Selection(cells=(cell,), picks_hardware=True)
     if options.dry_run:
         return print_commands(project, selection, options)
-    run = run_cells(project, selection, run_options_of(project, options, [cell.id], repro=words))
+    run_options = run_options_of(project, options, [cell.id], repro=words)
+    run = run_cells(project, selection, on_recorded_cards(run_options, recording))
     code = print_run(run, as_json=options.json)
     _say(_conclusion(run, cell, recording))
     return code
@@ -120,6 +121,7 @@ def _conclusion(run: Run, cell: Cell, recording: RecordedCell | None) -> list[st
 def _shell(project: Project, cell: Cell, recording: RecordedCell | None, options: argparse.Namespace) -> int:
     out = output_folder(project.root, options.out, "repros")
     run_options = dataclasses.replace(build_options_of(project, options, out), args=tuple(options.args))
+    run_options = on_recorded_cards(run_options, recording)
     try:
         with ExitStack() as until_the_end:
             # The view must be gone before the shell takes the terminal.

@@ -1,5 +1,6 @@
 """Runs attempts on this machine, each in a thread and under a lease."""
 
+import socket
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -36,6 +37,7 @@ class LocalExecutor(Executor):
         admitted = open_backend(session, cells, machine.site_to_run)
         assert admitted.site.pool is not None
         self.pool = admitted.site.pool
+        self._use_suspects_last(admitted.cells)
         self._bench = session.bench(admitted.backend)
         self._durations = session.history.durations()
         self._faults: Counter[str] = Counter()
@@ -92,6 +94,18 @@ class LocalExecutor(Executor):
     def hardware_of(self, cell: Cell) -> object:
         gpus = [gpu for gpu in self.pool.machine.gpus if gpu.hardware == cell.hardware.name]
         return sorted({(gpu.model, gpu.driver or "") for gpu in gpus})
+
+    def _use_suspects_last(self, cells: Sequence[Cell]) -> None:
+        kinds = {cell.hardware.name for cell in cells if cell.settings.gpus}
+        gpus = [gpu.id for gpu in self.pool.machine.gpus if gpu.hardware in kinds]
+        if len(gpus) < 2 or self.pool.wanted.intersection(gpus):
+            return
+        from orchestrator.history.analysis.cards import suspect_gpus  # Only a run with a choice waits for this.
+
+        suspects = {gpu: why for gpu, why in suspect_gpus(socket.gethostname()).items() if gpu in gpus}
+        self.pool.suspects = frozenset(suspects)
+        for gpu, evidence in suspects.items():
+            self.session.notice(f"{gpu} is suspect, and is used last: {evidence}")
 
     def _attempt(self, work: Work, lease: Lease, answer: Answer) -> None:
         try:

@@ -10,6 +10,7 @@ from orchestrator.errors import MACHINE_CAUSES
 from orchestrator.history.store.database import Database, as_json
 from orchestrator.history.store.packing import TestSet, has, unpack_set
 from orchestrator.history.tries import Error
+from orchestrator.results.analysis.machines import is_worldwide
 from orchestrator.results.combine import WORST_FIRST, TestKey
 from orchestrator.results.record import Status
 
@@ -27,7 +28,7 @@ class Card(NamedTuple):
 
 def cards_at(host: str, gpus: str) -> tuple[Card, ...]:
     """From a row of `places`."""
-    return tuple(Card(gpu, "" if gpu.startswith(("GPU-", "MIG-")) else host) for gpu in json.loads(gpus))
+    return tuple(Card(gpu, "" if is_worldwide(gpu) else host) for gpu in json.loads(gpus))
 
 
 class StoredRun(NamedTuple):

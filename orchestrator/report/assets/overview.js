@@ -49,6 +49,7 @@ function findingCard(finding) {
     el("div.row", {}, el("h2", {}, finding.title), el("span.faint.end", {}, finding.place)),
     el("pre", {}, finding.evidence.join("\n")),
     finding.standings.map((line) => el("p.standing", {}, el("strong", {}, "History: "), line)),
+    finding.sites.length && el("p.faint", {}, `On ${finding.sites.slice(0, 8).join(", ")}${finding.sites.length > 8 ? ", …" : ""}`),
     pieces && el("p", {}, pieces),
     links,
     more,

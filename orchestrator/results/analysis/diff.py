@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from orchestrator.results.analysis.failures import evidence, last_failure
-from orchestrator.results.record import FAILING, CellResult, Image, Results
+from orchestrator.results.analysis.failures import distinct_failures, essence, evidence, last_failure
+from orchestrator.results.analysis.machines import Site, Sites
+from orchestrator.results.record import FAILING, FORMAT, CellResult, Image, Results
 
 Kind = Literal["newly-failing", "fixed", "still-failing", "changed", "added", "removed"]
 _PASSING = ("passed", "flaky")
@@ -20,9 +22,7 @@ class Change(Struct, frozen=True):
     new: str | None
 
 
-class TestChange(Struct, kw_only=True):
-    __test__ = False
-
+class _Move(Struct, kw_only=True):
     id: str
     change: Kind
     old: str | None
@@ -31,11 +31,20 @@ class TestChange(Struct, kw_only=True):
     evidence: str | None
 
 
-class CellChange(TestChange, kw_only=True):
+class TestChange(_Move, kw_only=True):
+    __test__ = False
+
+    #: The first test of the cell that has this failure, which may be the test itself.
+    failure_of: str | None = None
+
+
+class CellChange(_Move, kw_only=True):
     tests: list[TestChange]
     packages: list[Change]
     #: The base image, Python, backend, GPU, driver and firmware.
     environment: list[Change]
+    #: The card and the host. They change from run to run, so alone they make no cell a changed one.
+    machine: list[Change] = []
 
 
 class Difference(Struct, kw_only=True):
@@ -50,6 +59,10 @@ def compare(old: Results, new: Results) -> Difference:
     before, after = ({cell.id: cell for cell in results.cells} for results in (old, new))
     changes = [_cell_change(name, before.get(name), after.get(name)) for name in after | before]
     changed = [each for each in changes if each.old != each.new or each.tests or each.packages or each.environment]
+    old_sites, new_sites = Sites(old), Sites(new)
+    for each in changed:
+        if each.old and each.new and (each.old != each.new or each.tests):
+            each.machine = machine_changes(old_sites.last(before[each.id]), new_sites.last(after[each.id]))
     run = _known_changes(_run_facts(old), _run_facts(new))
     if old.source and new.source:
         run += _changes(_uncommitted(old.source.changed), _uncommitted(new.source.changed))
@@ -81,11 +94,27 @@ def _kind(old: str | None, new: str | None) -> Kind:
 
 def _test_changes(old: CellResult, new: CellResult) -> Iterator[TestChange]:
     before, after = ({test.id: test for test in cell.tests} for cell in (old, new))
+    groups = distinct_failures(Results(format=FORMAT, cells=[replace(new, status="failed")]))
+    firsts = {test: distinct.tests[0] for distinct in groups for test in distinct.tests}
     for name in after | before:
         was, now = before[name].status if name in before else None, after[name].status if name in after else None
-        if was != now and (now == "failed" or (before and after)):
-            why = last_failure(after[name]).message if now == "failed" else None
-            yield TestChange(id=name, change=_kind(was, now), old=was, new=now, evidence=why)
+        why = last_failure(after[name]).message if now == "failed" else None
+        fails_otherwise = why and was == "failed" and essence(why) != essence(last_failure(before[name]).message)
+        if fails_otherwise or (was != now and (now == "failed" or (before and after))):
+            yield TestChange(
+                id=name, change=_kind(was, now), old=was, new=now, evidence=why, failure_of=firsts.get(name)
+            )
+
+
+def machine_changes(old: Site | None, new: Site | None) -> list[Change]:
+    if old is None or new is None:
+        return []
+    changes = _known_changes({"host": old.host}, {"host": new.host})
+    if old.gpus and new.gpus and old.cards != new.cards:
+        has_same_ids = set(old.gpus) == set(new.gpus)
+        was, now = (", ".join(sorted(site.cards if has_same_ids else site.gpus)) for site in (old, new))
+        changes.insert(0, Change("card", was, now))
+    return changes
 
 
 def _environment(cell: CellResult) -> dict[str, str | None]:

@@ -7,6 +7,7 @@ from operator import or_
 from typing import NamedTuple
 
 from orchestrator.results.analysis.failures import FailureGroup
+from orchestrator.results.analysis.machines import SharedMachine, Sites, shared_machine
 from orchestrator.results.analysis.separation import Separation, Separator
 from orchestrator.results.record import CellResult
 
@@ -27,6 +28,8 @@ class Pattern(NamedTuple):
     #: Conditions on other facts that fit as well.
     rivals: list[str]
     thin: bool
+    #: Whether the condition names nothing but a kind of hardware.
+    is_of_hardware: bool
 
 
 class PatternFinder:
@@ -42,7 +45,7 @@ class PatternFinder:
         failing = self._those(lambda cell: cell.id in ids)
         ran, passing = self._witnesses(distinct.tests)
         passing &= ~failing
-        if not passing:
+        if not passing or len(ids) == 1:
             return None
         if (failing, passing) not in self._separators:
             self._separators[failing, passing] = self._separation.separate(failing, passing)
@@ -56,7 +59,16 @@ class PatternFinder:
             set_aside=(ran & ~failing & ~passing).bit_count(),
             rivals=_rivals(separators),
             thin=min(sides) < _FEW_CELLS or comb(sum(sides), sides[0]) < _FEW_WAYS ** len(list(best.terms())),
+            is_of_hardware=all(term.name in _HARDWARE_FACTS for term, _ in best.terms()),
         )
+
+    def find_machine(self, distinct: FailureGroup, sites: Sites) -> SharedMachine | None:
+        tests = set(distinct.tests)
+        _, passing = self._witnesses(distinct.tests)
+        witnesses = [cell for index, cell in enumerate(self._cells) if passing >> index & 1]
+        passes = [site for cell in witnesses for site in sites.of_passes(cell, tests)]
+        passes += [site for cell in distinct.cells for site in sites.of_passes_among_repeats(cell, tests)]
+        return shared_machine([site for cell in distinct.cells for site in sites.of_failures(cell, tests)], passes)
 
     def _witnesses(self, tests: list[str]) -> tuple[int, int]:
         """The cells that ran any of these tests, and those that passed all they ran. With no tests: whole cells."""
