@@ -17,7 +17,6 @@ from orchestrator.scaffold.machine import Machine
 from orchestrator.scaffold.reading.documents import table
 from orchestrator.spec.recipe import Recipe
 
-_OTHER_LOCKS = ("poetry.lock", "pdm.lock")
 #: Of a workflow's system packages: what the bases have, what tests do without, and what is named by Ubuntu's versions.
 _NOT_FOR_APT = re.compile(
     r"gcc|g\+\+|git|ccache|python.*|sudo|which|gdb|lcov|pandoc|texlive.*|.*-\d[\d.]*(-dev)?|.*t64"
@@ -80,9 +79,6 @@ def _add_dependencies(section: Section, package: Package) -> None:
     if chosen.groups or chosen.extras:
         is_followed = instructions.extras or instructions.groups
         reason = f"as in {instructions.origin}" if is_followed else "chosen by name, as those for tests"
-    for name in _OTHER_LOCKS:
-        if (package.declared.folder / name).is_file():
-            reason += f"; {name} is not followed"
     section.add("dependencies", {key: value for key, value in mapping.items() if value} or True, reason)
 
 

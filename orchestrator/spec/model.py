@@ -67,7 +67,7 @@ class DependenciesEntry(Located, frozen=True, kw_only=True):
 
     groups: Annotated[Texts, doc("Names in `[dependency-groups]`. They add up.")] = ()
     extras: Annotated[Texts, doc("Names of the project's extras. They add up.")] = ()
-    lock: Annotated[Text | None, doc("The path of a `uv.lock` or `pylock.toml`, whose versions are used.")] = None
+    lock: Annotated[Text | None, doc("The path of a `uv.lock`, `poetry.lock`, `pdm.lock` or `pylock.toml`.")] = None
     project: Annotated[
         Text | None, doc("The folder of `pyproject.toml` or `setup.py`; by default that of matrix.yaml.")
     ] = None

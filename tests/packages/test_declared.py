@@ -54,6 +54,19 @@ def test_a_framework_is_not_installed_again_under_another_name(tmp_path):
     assert lines == ["tensorflow-cpu>=2.18", "tensorflow-probability"]
 
 
+@pytest.mark.parametrize("name", ["poetry.lock", "pdm.lock"])
+def test_other_tools_locks_give_the_versions_that_are_certain(tmp_path, name):
+    (tmp_path / "pyproject.toml").write_text(PYPROJECT)
+    (tmp_path / name).write_text("""package = [
+        {name = "Base", version = "1.2"}, {name = "base", version = "1.2", extras = ["fast"]},
+        {name = "twice", version = "1"}, {name = "twice", version = "2"},
+        {name = "own", version = "1", source = {type = "git"}}, {name = "near", version = "1", path = "."},
+    ]""")
+    found = wanted(tmp_path, dependencies={"lock": name})
+    assert [entry.constraint for entry in found.lock.entries] == ["base==1.2"]
+    assert found.requirements.wanted == ["base>=1"]
+
+
 def test_the_setting_is_merged_by_key(tmp_path):
     text = """
         matrix: {hardware: [cpu, a100]}
@@ -73,7 +86,7 @@ def test_the_setting_is_merged_by_key(tmp_path):
 
 @pytest.mark.parametrize(
     ("written", "words"),
-    [("{lock: poetry.lock}", "name a uv.lock"), ("{extras: 'a,b'}", "as a list"), ("{group: a}", "'groups'?")],
+    [("{lock: Pipfile.lock}", "name a uv.lock"), ("{extras: 'a,b'}", "as a list"), ("{group: a}", "'groups'?")],
 )
 def test_mistakes_in_the_setting(tmp_path, written, words):
     [(line, message)] = mistakes(tmp_path, f"defaults:\n  dependencies: {written}")

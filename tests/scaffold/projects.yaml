@@ -84,9 +84,10 @@ poetry:
       mypy = "*"
       either = "^1.2 || ^2"
       private = {path = "../private"}
-  matrix: {pytorch: ["2.8"], jax: null, python: ["3.12"]}
+    poetry.lock: 'package = [{name = "torch", version = "2.8.0"}]'
+  matrix: {pytorch: [2.8.0], jax: null, python: ["3.12"]}
   defaults:
-    dependencies: "true"
+    dependencies: {lock: poetry.lock}
     pip: ["pytest<8,>=7.1", 'small[x]<0.3,>=0.2.3; python_version < "3.13"', "either<3,>=1.2"]
 
 pdm with tox:

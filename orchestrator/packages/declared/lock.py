@@ -1,4 +1,4 @@
-"""A uv.lock or pylock.toml, as constraints that a row can overrule one by one."""
+"""A project's lock, as constraints that a row can overrule one by one."""
 
 import os
 import re
@@ -56,7 +56,46 @@ class Lock(NamedTuple):
         return found
 
 
-def read_uv_lock(root: Path, chosen: Dependencies, name: str) -> Lock:
+class _Release(msgspec.Struct):
+    name: str
+    version: str
+    #: Poetry's and PDM's words for a package that comes from somewhere else than the usual index.
+    source: dict[str, object] | None = None
+    git: str | None = None
+    path: str | None = None
+    url: str | None = None
+
+
+class _Releases(msgspec.Struct):
+    package: list[_Release] = []
+
+
+def says_what_to_install(name: str) -> bool:
+    """Other locks only choose versions."""
+    return Path(name).name.startswith("pylock.")
+
+
+def read_lock(root: Path, chosen: Dependencies, name: str) -> Lock:
+    if says_what_to_install(name):
+        return _read_pylock(root, chosen, name)
+    return _read_uv_lock(root, chosen, name) if Path(name).name == "uv.lock" else _read_releases(root, name)
+
+
+def _read_releases(root: Path, name: str) -> Lock:
+    """A poetry.lock or pdm.lock. A package in several versions, or not from the usual index, is left free."""
+    try:
+        releases = msgspec.toml.decode(text_of(_content(root, name)), type=_Releases).package
+    except msgspec.DecodeError as error:
+        raise _mistake(name, f"is not a valid lock: {error}") from None
+    versions: dict[str, set[str]] = {}
+    for each in releases:
+        if not (each.source or each.git or each.path or each.url):
+            versions.setdefault(normalised(each.name), set()).add(each.version)
+    certain = {package: found.pop() for package, found in versions.items() if len(found) == 1}
+    return Lock(name, tuple(Locked(each, version, None, f"{each}=={version}") for each, version in certain.items()))
+
+
+def _read_uv_lock(root: Path, chosen: Dependencies, name: str) -> Lock:
     """The part that the chosen extras and groups need. uv works it out, with no network."""
     _content(root, name)
     if not (root / chosen.project).resolve().is_relative_to((root / name).parent.resolve()):
@@ -78,7 +117,7 @@ def read_uv_lock(root: Path, chosen: Dependencies, name: str) -> Lock:
     return Lock(name, tuple(entries))
 
 
-def read_pylock(root: Path, chosen: Dependencies, name: str) -> Lock:
+def _read_pylock(root: Path, chosen: Dependencies, name: str) -> Lock:
     try:
         lock = Pylock.from_dict(msgspec.toml.decode(text_of(_content(root, name))))
     except (msgspec.DecodeError, PylockValidationError) as error:

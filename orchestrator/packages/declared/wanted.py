@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from orchestrator.errors import NotBuilt
 from orchestrator.packages.declared.conda import CondaEnvironment, read_conda
-from orchestrator.packages.declared.lock import Lock, read_pylock, read_uv_lock
+from orchestrator.packages.declared.lock import Lock, read_lock, says_what_to_install
 from orchestrator.packages.declared.projects import Projects
 from orchestrator.packages.declared.pyproject import Pyproject
 from orchestrator.packages.requirements import Requirements, SourceFolder
@@ -47,8 +47,8 @@ def _read(spec: EnvironmentSpec, root: Path) -> Wanted:
     frameworks = {build.framework for build in _installed_builds(spec)}  # conda knows PyTorch by this name.
     conda, beside_conda = read_conda(spec, root, frameworks | _of_the_row(spec)) if spec.conda else (None, [])
     lines = [*(package.requirement for package in spec.packages), *beside_conda, *spec.pip]
-    if chosen and chosen.lock and Path(chosen.lock).name != "uv.lock":
-        lock = _overruled(read_pylock(root, chosen, chosen.lock), spec)
+    if chosen and chosen.lock and says_what_to_install(chosen.lock):
+        lock = _overruled(read_lock(root, chosen, chosen.lock), spec)
         lines += [line for _, line in lock.wanted]
         chosen = _not_in(lock, chosen)
     elif chosen:
@@ -60,7 +60,7 @@ def _read(spec: EnvironmentSpec, root: Path) -> Wanted:
     _require_in_the_copy([root / folder.path for folder in projects.folders], top)
     _require_in_the_copy([projects.to_ask.folder] if projects.to_ask else [], top)
     if chosen and chosen.lock and lock is None:  # After the project, which has better words for a wrong name.
-        lock = _overruled(read_uv_lock(root, chosen, chosen.lock), spec)
+        lock = _overruled(read_lock(root, chosen, chosen.lock), spec)
     return Wanted(
         conda=conda,
         requirements=Requirements([*lines, *dict.fromkeys(projects.lines)], root) if projects.lines else listed,

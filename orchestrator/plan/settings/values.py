@@ -78,8 +78,11 @@ def package_name(text: str) -> str:
 
 
 def lock_file(text: str) -> str:
-    if not re.fullmatch(r"uv\.lock|pylock\.([^.]+\.)?toml", PurePosixPath(text).name):
-        raise ValueError(f"the lock cannot be '{text}'; name a uv.lock or pylock.toml, or put pins in 'pip: [-c FILE]'")
+    if not re.fullmatch(r"(uv|poetry|pdm)\.lock|pylock\.([^.]+\.)?toml", PurePosixPath(text).name):
+        raise ValueError(
+            f"the lock cannot be '{text}'; name a uv.lock, poetry.lock, pdm.lock or pylock.toml, "
+            "or put pins in 'pip: [-c FILE]'"
+        )
     return str(text)
 
 

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.errors import NotBuilt
-from orchestrator.packages.declared.lock import Lock, read_pylock, read_uv_lock
+from orchestrator.packages.declared.lock import Lock, read_lock
 from orchestrator.packages.declared.markers import holds
 from orchestrator.plan.cell import Dependencies
 from orchestrator.scaffold.choices.build import Build, choose_build
@@ -90,9 +90,11 @@ def _lock(root: Path, chosen: Dependencies) -> Lock | None:
     """The package's own or its workspace's, if it has what was chosen."""
     folder = (root / chosen.project).resolve()
     folders = [each for each in (folder, *folder.parents) if each.is_relative_to(repository_top(root.resolve()))]
-    candidates = [(each / "uv.lock", read_uv_lock) for each in folders] + [(folder / "pylock.toml", read_pylock)]
-    for path, read in candidates:
+    candidates = [each / "uv.lock" for each in folders] + [
+        folder / name for name in ("poetry.lock", "pdm.lock", "pylock.toml")
+    ]
+    for path in candidates:
         if path.is_file():
             with suppress(NotBuilt):
-                return read(root, chosen, os.path.relpath(path, root.resolve()))
+                return read_lock(root, chosen, os.path.relpath(path, root.resolve()))
     return None
