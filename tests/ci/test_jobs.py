@@ -244,3 +244,33 @@ def test_jobs_name_the_file_from_the_top_of_the_repository(ci, project):
     assert shlex.split(script)[2] == "--file=it's $HERE/other.yaml"
     command = ci("buildkite", "-f", file)["steps"][0]["command"]
     assert "$" not in command.replace("$$", "")
+
+
+def test_cells_with_different_numbers_of_gpus_get_different_jobs(ci, project):
+    suites = {"one": {"gpus": 1}, "half": {"gpus": 0.5}, "four": {"gpus": 4}}
+    project.write(
+        "matrix.yaml", json.dumps({"matrix": {"hardware": "a100"}, "defaults": {"run": "true"}, "suites": suites})
+    )
+    assert sorted(ids(job["select"]) for job in ci("github")["include"]) == [["a100-four"], ["a100-half", "a100-one"]]
+
+
+def test_a_length_becomes_jobs_by_the_durations_that_are_given(ci, project):
+    project.write("matrix.yaml", "suites: {long: {run: pytest, split: 10m}, short: {run: pytest, split: 10m}}")
+    [long], [short] = ids("long"), ids("short")
+    table = project.write("durations.json", json.dumps({long: 1700, short: 20}))
+    names = [job["name"] for job in ci("github", "--durations", table)["include"]]
+    assert names == [f"{long}.1of3", f"{long}.2of3", f"{long}.3of3", short]
+    assert "makes a whole plan" in ci("github", "chunk:1/2", code=2)
+
+
+@pytest.mark.parametrize("rows", [40, 300])
+def test_cells_get_fewer_chunks_where_the_system_takes_too_few_jobs(ci, project, rows):
+    project.write("matrix.yaml", f"matrix: {{n: {list(range(rows))}}}\nsuites: {{unit: {{run: pytest, split: 8}}}}")
+    jobs = ci("github")["include"]
+    assert 250 <= len(jobs) <= 256
+    matrix, chunks = open_project(None), {}
+    for job in jobs:
+        for cell in matrix.select([job["select"]]).cells:
+            chunks.setdefault(cell.id, []).append(cell.chunk or (1, 1))
+    assert len(chunks) == rows
+    assert all(sorted(own) == [(n + 1, len(own)) for n in range(len(own))] for own in chunks.values())

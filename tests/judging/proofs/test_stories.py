@@ -7,12 +7,14 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from support.stories.chunks import tell_of_chunks
 from support.stories.jobs import keep_off_the_disk
 from support.stories.story import Story, tell
 
 from orchestrator.attempts import attempt
 from orchestrator.causes import reader
 from orchestrator.judging import conclusion, job_records
+from orchestrator.results import chunks
 from orchestrator.results.identity import Runs
 
 STORIES = int(os.environ.get("STORIES", 600))
@@ -73,7 +75,21 @@ def test_the_model_finds_a_fault_that_is_put_back(monkeypatch, changes):
         tell_until_one_is_green_or_retried_wrongly()
 
 
-def tell_until_one_is_green_or_retried_wrongly():
+def test_stories_of_chunks_from_plain_seeds(monkeypatch):
+    keep_off_the_disk(monkeypatch)
+    for seed in range(STORIES):
+        tell_of_chunks(Random(seed))
+
+
+@pytest.mark.parametrize("check", ["_gap", "_missing_proofs"])
+def test_the_model_finds_a_check_of_chunks_that_is_taken_out(monkeypatch, check):
+    keep_off_the_disk(monkeypatch)
+    monkeypatch.setattr(chunks, check, lambda results: None if check == "_gap" else iter(()))
+    with pytest.raises(AssertionError, match=r"^false green"):
+        tell_until_one_is_green_or_retried_wrongly(tell_of_chunks)
+
+
+def tell_until_one_is_green_or_retried_wrongly(tell=tell):
     for seed in range(2000):
         try:
             tell(Random(seed))
