@@ -150,7 +150,7 @@ def _stand_in_for_gpus(bench: Bench) -> None:
 
 def _write_suite(bench: Bench, seconds: Seconds) -> dict[str, float]:
     """Gives the times by the ids that the tests have there."""
-    written = {}
+    written: dict[str, float] = {}
     for file, tests in _by_file(seconds).items():
         times = [round(seconds[test], 6) for test in tests]
         bench.write(

@@ -156,12 +156,16 @@ def test_chunks_run_each_test_once_and_are_retried_alone(project, on, state):
         def test_download(runs):
             if runs == 1:
                 raise socket.gaierror(-3, "Temporary failure in name resolution")
+
+        def test_beside(): pass
         """,
     )
-    write_matrix(project, {"unit": {"run": "pytest", "split": 2, "min_tests": 3}}, matrix={"hardware": "a100"})
+    write_matrix(project, {"unit": {"run": "pytest", "split": 2, "min_tests": 4}}, matrix={"hardware": "a100"})
     [cell] = project.run(*on).values()
     assert cell["status"] == "flaky"
-    assert statuses_of_tests(cell) == {"test_one": "passed", "test_two": "passed", "test_download": "flaky"}
+    assert statuses_of_tests(cell) == dict.fromkeys(("test_one", "test_two", "test_beside"), "passed") | {
+        "test_download": "flaky"
+    }
     assert [starts(state, name) for name in ("test_one", "test_two", "test_download")] == [1, 1, 2]
     [download] = [test for test in cell["tests"] if test.get("failures")]
     failed = cell["attempts"][download["failures"][0]["attempt"] - 1]
