@@ -1,1 +1,1 @@
-"""Finds the release that broke a cell."""
+"""Finds the commit or the release that broke a cell."""

@@ -1,7 +1,7 @@
 """Which package, and which release of it, breaks a cell."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -9,24 +9,12 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from orchestrator.bisect.search import Outcome, find_boundary
-from orchestrator.errors import MACHINE_CAUSES, Exit, HwmatrixError, MachineError
+from orchestrator.bisect.steps import Inconclusive, Step, Steps, stop_for_the_machine
 from orchestrator.plan.cell import Pins
 from orchestrator.reproduce.recorded_cell import parse_version, plain_versions
 from orchestrator.results.analysis.failures import evidence
 from orchestrator.results.record import CellResult
 from orchestrator.util.text import abbreviated_list, counted, escape_line
-
-
-class Inconclusive(HwmatrixError):
-    exit_code = Exit.FAILED
-
-
-class Step(Struct, kw_only=True):
-    tried: str
-    outcome: Outcome
-    evidence: str | None
-    #: The folder of its results, which `repro --from` takes.
-    results: str
 
 
 class Answer(Struct, kw_only=True):
@@ -57,8 +45,7 @@ class Bisection:
     installs: Callable[[Pins], bool]
     #: Given a package, two versions and a Python: the releases from one to the other, oldest first.
     releases: Callable[[str, tuple[Version, Version], str | None], list[Version]]
-    say: Callable[[str], None]
-    _steps: list[Step] = field(default_factory=list)
+    steps: Steps
     _bad_end: CellResult | None = None
 
     def over_releases(self, name: str, good: Version, bad: Version) -> Answer:
@@ -73,7 +60,9 @@ class Bisection:
         changed = [(name, after[name]) for name in after if before.get(name, after[name]) != after[name]]
         if not changed:
             raise Inconclusive("No package that both have differs here; if the failure comes and goes, use --repeat.")
-        self.say(f"{counted(len(changed), 'package')} changed: {abbreviated_list([name for name, _ in changed], 10)}")
+        self.steps.say(
+            f"{counted(len(changed), 'package')} changed: {abbreviated_list([name for name, _ in changed], 10)}"
+        )
         trials = {0: good, len(changed): bad}
 
         def judge(count: int) -> Outcome:
@@ -102,7 +91,7 @@ class Bisection:
         image = known[0].result.image
         between = [each for each in self.releases(name, ends, image.python if image else None) if each not in ends]
         order = [ends[0], *(between if ends[0] < ends[1] else reversed(between)), ends[1]]
-        self.say(f"{counted(len(between), 'release')} of {name} between {ends[0]} and {ends[1]}")
+        self.steps.say(f"{counted(len(between), 'release')} of {name} between {ends[0]} and {ends[1]}")
         trials = {0: known[0], len(order) - 1: known[1]}
 
         def judge(position: int) -> Outcome:
@@ -122,7 +111,7 @@ class Bisection:
             ),
             same_failure=self._bad_end is not None and _failed(self._bad_end) == _failed(trials[high].result),
             results=trials[high].step.results,
-            steps=self._steps,
+            steps=self.steps.taken,
         )
 
     def _try(self, label: str, pins: Pins, end: Outcome | None = None) -> Trial:
@@ -130,17 +119,14 @@ class Bisection:
         if end == "bad":
             self._bad_end = result
         outcome, why = self._judge(result, pins)
-        self._steps.append(Step(tried=label, outcome=outcome, evidence=why, results=folder))
-        self.say(f"{outcome:<7} {label}" + (f": {why}" if why else ""))
+        step = self.steps.enter(label, outcome, why, folder)
         if end and outcome != end:
             raise Inconclusive(escape_line(_wrong_end(label, end, outcome)) + f" Its results are in {folder}")
-        return Trial(self._steps[-1], result)
+        return Trial(step, result)
 
     def _judge(self, result: CellResult, pins: Pins) -> tuple[Outcome, str | None]:
         why = evidence(result)
-        out_of_memory = result.status == "not-built" and result.cause == "oom"
-        if result.cause in MACHINE_CAUSES or out_of_memory or result.status in ("error", "unavailable", "cancelled"):
-            raise MachineError(escape_line(f"The bisection stops, since this says nothing about the package: {why}"))
+        stop_for_the_machine(result, "package")
         if result.status == "not-built":
             # That the project no longer builds is what is being looked for only if that is how the bad end fails.
             is_sought = self._bad_end is not None and self._bad_end.status == "not-built" and self.installs(pins)

@@ -22,7 +22,7 @@ COMMANDS = {
     "explain": "say why a combination is or is not a cell, and where its settings come from",
     "run": "run cells",
     "repro": "run one cell as an earlier run did, or open a shell in it",
-    "bisect": "find the release of a package that breaks a cell",
+    "bisect": "find the commit, or the release of a package, that breaks a cell",
     "report": "merge results and write reports",
     "diff": "compare two runs",
     "history": "say what fails since when, what is flaky, and which GPU is suspect",

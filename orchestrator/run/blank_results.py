@@ -6,18 +6,21 @@ import socket
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from orchestrator.plan.cell import Selection
 from orchestrator.project import FILE_NAMES
-from orchestrator.results.record import FORMAT, CellResult, Plan, Results
+from orchestrator.results.record import FORMAT, CellResult, Checkout, Plan, Results
 from orchestrator.run.session import RunSession
 from orchestrator.source.checkout import describe_checkout, path_in_repository, repository_top
+from orchestrator.source.snapshot import commit_of
 from orchestrator.version import VERSION
 
 
 def blank_results(session: RunSession, selection: Selection) -> Results:
     project, options, part = session.project, session.options, selection.part
     plan = Plan(
-        file=path_in_repository(project.file),
+        file=path_in_repository(session.checkout / project.file.name),
         selection=list(options.words),
         args=[session.secrets.mask_text(word) for word in options.args],
         cover=selection.cover,
@@ -45,9 +48,16 @@ def blank_results(session: RunSession, selection: Selection) -> Results:
         host=socket.gethostname(),
         started=time.time(),
         plan=plan,
-        source=describe_checkout(project.root),
+        source=_source_of(session),
         cells=cells,
     )
+
+
+def _source_of(session: RunSession) -> Checkout:
+    checkout = describe_checkout(session.checkout)
+    if commit := commit_of(session.project.root):
+        return replace(checkout, commit=commit, dirty=False, changed={}, branch=None)
+    return checkout
 
 
 def _price_of_what_is_left_out(session: RunSession, selection: Selection) -> float:
@@ -58,9 +68,9 @@ def _price_of_what_is_left_out(session: RunSession, selection: Selection) -> flo
 
 def _options_to_reproduce(session: RunSession, plan: Plan) -> list[str]:
     """In a repository the file is named from its top, so that the command works in any clone."""
-    project = session.project
-    is_anchored = (repository_top(project.root) / ".git").exists() or Path.cwd().is_relative_to(project.root)
-    file = plan.file if is_anchored else os.path.relpath(project.file)
+    root = session.checkout
+    is_anchored = (repository_top(root) / ".git").exists() or Path.cwd().is_relative_to(root)
+    file = plan.file if is_anchored else os.path.relpath(root / session.project.file.name)
     argv = [] if file in FILE_NAMES else ["-f", file]
     if session.options.chosen_backend:
         argv += ["--backend", session.options.chosen_backend]

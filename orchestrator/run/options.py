@@ -32,7 +32,7 @@ class RunOptions:
     repro: tuple[str, ...] = ()
     #: The ids of GPUs to wait for, where this machine has enough of them.
     wanted_gpus: frozenset[str] = frozenset()
-    #: Whether it is the run at the base of a change, and so not of the checkout.
+    #: Whether it is a run at a commit, such as the base of a change, and so not of the checkout.
     is_at_base: bool = False
     #: Whether to ignore the verdicts that would excuse a whole cell, and so hide the failure that is looked for.
     unexcused: bool = False

@@ -9,7 +9,17 @@ from orchestrator.errors import InputError, NotBuilt
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell, Source
 from orchestrator.project import Project
-from orchestrator.source.snapshot import LISTING, ORIGINAL, Snapshot, frozen_top, list_source, source_top
+from orchestrator.source.snapshot import (
+    COMMIT,
+    LISTING,
+    ORIGINAL,
+    Snapshot,
+    commit_of,
+    frozen_top,
+    list_source,
+    original,
+    source_top,
+)
 from orchestrator.util import paths
 
 _NOT_LINKED = (".git", ".hwmatrix", ".nox")
@@ -27,7 +37,9 @@ def freeze(project: Project, cells: Sequence[Cell], copy: Path, out: Path) -> No
     for file in (project.file, *([] if (root / "images").is_symlink() else root.glob("images/*.yaml"))):
         paths.write_atomically(copy / file.relative_to(root), file.read_bytes())
     _link_the_rest(root, copy, outputs)
-    paths.write_atomically(copy / ORIGINAL, bytes(root))
+    paths.write_atomically(copy / ORIGINAL, bytes(original(root)))
+    if commit := commit_of(root):
+        paths.write_atomically(copy / COMMIT, commit.encode())
 
 
 def _copy(top: Path, sources: Sequence[Source], copy: Path, outputs: Sequence[Path]) -> None:
@@ -41,9 +53,9 @@ def _copy(top: Path, sources: Sequence[Source], copy: Path, outputs: Sequence[Pa
     paths.write_atomically(copy / LISTING, b"\0".join(map(os.fsencode, sorted(ordinary))))
 
 
-def _link_the_rest(original: Path, copy: Path, outputs: Sequence[Path]) -> None:
+def _link_the_rest(folder: Path, copy: Path, outputs: Sequence[Path]) -> None:
     """Builds may read what is no source, such as an ignored folder of wheels."""
-    for path in original.iterdir():
+    for path in folder.iterdir():
         twin = copy / path.name
         if path.name in _NOT_LINKED or path in outputs or twin.is_symlink():
             continue

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.source.checkout import repository_top
-from orchestrator.source.snapshot import LISTING, ORIGINAL
+from orchestrator.source.snapshot import COMMIT, LISTING, ORIGINAL
 from orchestrator.util import paths
 from orchestrator.util.git import ask_git, run_git
 
@@ -31,6 +31,7 @@ def project_at(root: Path, commit: str) -> Iterator[Path]:
         listing = [os.fsencode(file.relative_to(twin)) for file in files if file.is_relative_to(twin)]
         paths.write_atomically(twin / LISTING, b"\0".join(listing))
         paths.write_atomically(twin / ORIGINAL, bytes(root))
+        paths.write_atomically(twin / COMMIT, commit.encode())
         yield twin
 
 

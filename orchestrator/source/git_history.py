@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from orchestrator.plan.cell import Source
-from orchestrator.source.snapshot import Snapshot, original
+from orchestrator.source.snapshot import Snapshot, commit_of, original
 from orchestrator.util.git import run_git
 
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -28,7 +28,7 @@ def git_history(root: Path, settings: Source, source: Snapshot) -> Iterator[Path
         return
     checkout = original(root) / settings.root
     with tempfile.TemporaryDirectory(prefix="hwmatrix-") as folder:
-        yield Path(folder) if _fill(Path(folder), checkout) else None
+        yield Path(folder) if _fill(Path(folder), checkout, commit_of(root) or "HEAD") else None
 
 
 def _is_wanted(source: Snapshot) -> bool:
@@ -38,14 +38,14 @@ def _is_wanted(source: Snapshot) -> bool:
     return any(_ASKS_GIT.search(b"".join(source.chunks(entry))) for entry in build_files)
 
 
-def _fill(folder: Path, checkout: Path) -> bool:
-    commits = run_git(checkout, "rev-list", "HEAD", "--")
+def _fill(folder: Path, checkout: Path, tip: str) -> bool:
+    commits = run_git(checkout, "rev-list", tip, "--")
     if not commits:
         return False
     head = commits.split()[0]
-    files = run_git(checkout, "rev-list", "--objects", "--missing=allow-any", "HEAD^{tree}", "--") or b""
-    tags = run_git(checkout, "for-each-ref", "--merged=HEAD", "--format=%(objectname) %(refname)", "refs/tags") or b""
-    branch = (run_git(checkout, "symbolic-ref", "HEAD") or b"").strip()
+    files = run_git(checkout, "rev-list", "--objects", "--missing=allow-any", f"{tip}^{{tree}}", "--") or b""
+    tags = run_git(checkout, "for-each-ref", f"--merged={tip}", "--format=%(objectname) %(refname)", "refs/tags") or b""
+    branch = (run_git(checkout, "symbolic-ref", tip) or b"").strip()
     for name in ("objects/pack", "refs"):
         (folder / name).mkdir(parents=True)
     (folder / "config").write_text("[core]\nrepositoryformatversion = 0\nbare = false\n")

@@ -15,6 +15,7 @@ from orchestrator.errors import NotBuilt
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Source
 from orchestrator.source import links
+from orchestrator.source.checkout import repository_top
 from orchestrator.util import paths
 from orchestrator.util.digests import digest
 from orchestrator.util.git import ask_git
@@ -30,6 +31,8 @@ MAX_GIGABYTES = 10
 LISTING = ".hwmatrix/listing"
 #: In such a copy: the path of the original.
 ORIGINAL = ".hwmatrix/original"
+#: In one that was made from git's objects: the commit.
+COMMIT = ".hwmatrix/commit"
 
 
 class Entry(NamedTuple):
@@ -148,7 +151,12 @@ def source_top(root: Path, source: Source) -> Path:
     if source.root == ".":
         return root
     frozen = frozen_top(root, source)
-    return frozen if frozen.is_dir() else (original(root) / source.root).resolve()
+    if frozen.is_dir():
+        return frozen
+    in_checkout = (original(root) / source.root).resolve()
+    if commit_of(root) and in_checkout.is_relative_to(repository_top(original(root))):
+        return (root / source.root).resolve()
+    return in_checkout
 
 
 def frozen_top(copy: Path, source: Source) -> Path:
@@ -250,6 +258,12 @@ def original(root: Path) -> Path:
     """The checkout that owns the images and caches made from `root`, which may be a passing copy of it."""
     note = root / ORIGINAL
     return Path(os.fsdecode(note.read_bytes())) if note.is_file() else root
+
+
+def commit_of(root: Path) -> str | None:
+    """The commit that a copy of a project was made from. None if it is of the working tree."""
+    note = root / COMMIT
+    return note.read_text(encoding="ascii") if note.is_file() else None
 
 
 def _listed(root: Path) -> list[str]:

@@ -4,39 +4,47 @@ import argparse
 import dataclasses
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from packaging.version import Version
 
-from orchestrator.bisect.bisection import Answer, Bisection
-from orchestrator.bisect.trials import Trials
+from orchestrator.bisect.between_runs import between_runs, package_search
+from orchestrator.bisect.bisection import Answer
+from orchestrator.bisect.commit_range import parse_range
+from orchestrator.bisect.commit_search import CommitAnswer, CommitSearch
+from orchestrator.bisect.notes import Notes
+from orchestrator.bisect.steps import Inconclusive, Steps
+from orchestrator.bisect.trials import CellChoice, Trials
 from orchestrator.cli.options import positive
 from orchestrator.cli.running import add_build_options, add_executor_option, build_options_of
 from orchestrator.errors import Exit, InputError, Problem
 from orchestrator.plan.cell import Cell, Pins
-from orchestrator.project import open_project
-from orchestrator.reproduce.cells import nearest_cell, one_cell
-from orchestrator.reproduce.recorded_cell import open_recording, package_name, parse_version
+from orchestrator.project import Project, open_project
+from orchestrator.reproduce.cells import one_cell
+from orchestrator.reproduce.recorded_cell import RecordedCell, open_recording, package_name, parse_version
 from orchestrator.run.folder import output_folder
 from orchestrator.util.text import abbreviated_list, escape_line, print_json, print_lines, shorten
 
 EXAMPLES = """\
 examples:
+  hwmatrix bisect jax_latest-a100-unit --commits v1.2..HEAD              over commits; the checkout is not touched
   hwmatrix bisect mxnet1.9.1-unit --package numpy --good 1.23.2 --bad 1.26.4
-  hwmatrix bisect jax_latest-a100-unit --good monday/ --bad tuesday/     over the packages that differ
+  hwmatrix bisect jax_latest-a100-unit --good monday/ --bad tuesday/     over the commits or the packages that differ
   hwmatrix bisect jax_latest-a100-unit --good monday/ --bad tuesday/ --repeat 10 -- -k conv
 
-The last line is the answer alone: the version, or without --package NAME==VERSION.
+The last line is the answer alone: the commit's hash, the version, or without --package NAME==VERSION.
 Exits 1 if there is none, and 3 if trouble with this machine stopped it.
 """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("cell", nargs="+", metavar="CELL", help="a cell's id, or words that select one cell")
+    parser.add_argument("--commits", metavar="GOOD..BAD", help="search these commits")
     parser.add_argument("--package", metavar="P", help="the package whose releases to search")
-    parser.add_argument("--good", required=True, help="a version that works; without --package, a run's results")
-    parser.add_argument("--bad", required=True, help="a version that fails; without --package, a run's results")
+    parser.add_argument("--good", help="a version that works; without --package, a run's results")
+    parser.add_argument("--bad", help="a version that fails; without --package, a run's results")
     parser.add_argument("--repeat", type=positive, default=1, metavar="N", help="good means N passes in a row")
     parser.add_argument("--hardware", metavar="H", help="run the nearest cell on this hardware instead")
     add_build_options(parser)
@@ -49,18 +57,50 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    _check(options)
     project = open_project(options.file)
-    named = one_cell(project, options.cell)
-    cell = nearest_cell(project, named, options.hardware) if options.hardware else named
+    choice = CellChoice(one_cell(project, options.cell).id, options.hardware)
+    cell = choice.cell_in(project)
+    commits = parse_range(project.root, options.commits) if options.commits is not None else None
     versions = _versions(cell, options) if options.package is not None else None
-    recorded = () if versions else _recorded_pins(named.id, options)
+    recordings = [] if commits or versions else _recordings(choice.id, options)
     stream = sys.stderr if options.json else sys.stdout
+    steps = Steps(say=lambda line: print_lines([escape_line(shorten(line))], stream))
+    if cell.id != choice.id:
+        steps.say(f"note: on {options.hardware}, the nearest cell to {choice.id} is {cell.id}")
 
-    def say(line: str) -> None:
-        print_lines([escape_line(shorten(line))], stream)
+    ends = (commits.good, commits.bad) if commits else [each.run.run for each in recordings]
+    with _trials(project, choice, options, ends, steps) as trials:
+        answer: Answer | CommitAnswer
+        if commits:
+            answer = CommitSearch(trials, steps, commits, Pins()).answer()
+        elif versions:
+            answer = package_search(trials, steps).over_releases(*versions)
+        else:
+            answer = between_runs(recordings[0], recordings[1], project.root, trials, steps)
+    if options.json:
+        print_json(answer, sys.stdout)
+    elif isinstance(answer, CommitAnswer):
+        print_lines([*map(escape_line, _account_of_commit(answer)), answer.first_bad], sys.stdout)
+    else:
+        last = answer.first_bad if versions else f"{answer.package}=={answer.first_bad}"
+        print_lines([*map(escape_line, _account(answer, trials.repro)), last], sys.stdout)
+    return Exit.OK
 
-    if cell is not named:
-        say(f"note: on {options.hardware}, the nearest cell to {named.id} is {cell.id}")
+
+def _check(options: argparse.Namespace) -> None:
+    given = [f"--{name}" for name in ("good", "bad", "package") if getattr(options, name) is not None]
+    if options.commits is not None and given:
+        raise InputError(f"--commits names both ends, so it cannot go with {' or '.join(given)}; drop one")
+    if options.commits is None and (options.good is None or options.bad is None):
+        raise InputError("say what to search: --commits GOOD..BAD, or both --good and --bad")
+
+
+@contextmanager
+def _trials(
+    project: Project, choice: CellChoice, options: argparse.Namespace, ends: Sequence[str], steps: Steps
+) -> Iterator[Trials]:
+    """A search that ends, with an answer or without, leaves nothing to take up."""
     out = output_folder(project.root, options.out, "repros")
     run_options = dataclasses.replace(
         build_options_of(project, options, out),
@@ -70,15 +110,18 @@ def execute(options: argparse.Namespace) -> int:
         repeat=options.repeat,
         repro=(*options.cell, *(("--hardware", options.hardware) if options.hardware else ())),
     )
-    trials = Trials(project, cell, run_options, out)
-    bisection = Bisection(run=trials.run, installs=trials.installs, releases=trials.releases, say=say)
-    answer = bisection.over_releases(*versions) if versions else bisection.over_packages(*recorded)
-    if options.json:
-        print_json(answer, sys.stdout)
-        return Exit.OK
-    last = answer.first_bad if versions else f"{answer.package}=={answer.first_bad}"
-    print_lines([*map(escape_line, _account(answer, trials.repro)), last], sys.stdout)
-    return Exit.OK
+    place = (project.file, project.file.read_bytes(), run_options.backends, run_options.executor)
+    notes = Notes(place, choice, ends, options.args, options.repeat)
+    if options.rebuild or options.refresh:
+        notes.forget()
+    if notes.exist():
+        steps.say("Taking up an interrupted search: the commits that it tried are not run again.")
+    try:
+        yield Trials(project, choice, run_options, out, notes, steps.say)
+    except (Inconclusive, InputError):
+        notes.forget()
+        raise
+    notes.forget()
 
 
 def _versions(cell: Cell, options: argparse.Namespace) -> tuple[str, Version, Version]:
@@ -94,8 +137,8 @@ def _versions(cell: Cell, options: argparse.Namespace) -> tuple[str, Version, Ve
     raise InputError(*problems or ["--good and --bad are the same version"])
 
 
-def _recorded_pins(cell_id: str, options: argparse.Namespace) -> list[Pins]:
-    pins: list[Pins] = []
+def _recordings(cell_id: str, options: argparse.Namespace) -> list[RecordedCell]:
+    recordings = []
     problems: list[Problem | str] = []
     for flag, text in (("--good", options.good), ("--bad", options.bad)):
         if parse_version(text) and not os.path.exists(text):
@@ -107,13 +150,28 @@ def _recorded_pins(cell_id: str, options: argparse.Namespace) -> list[Pins]:
             problems += error.problems
             continue
         if not recording.versions:
-            problems.append(f"{flag}: {text} records no packages for {cell_id}, which was {recording.cell.status}")
-        pins.append(recording.pins(with_image=False))
-    if not problems and pins[0] == pins[1]:
-        problems.append("both runs had the same packages in this cell; 'hwmatrix diff' shows what else changed")
+            advice = "; --commits GOOD..BAD needs none" if recording.run.commit else ""
+            problems.append(
+                f"{flag}: {text} records no packages for {cell_id}, which was {recording.cell.status}{advice}"
+            )
+        recordings.append(recording)
     if problems:
         raise InputError(*problems)
-    return pins
+    return recordings
+
+
+def _account_of_commit(answer: CommitAnswer) -> Iterator[str]:
+    yield ""
+    yield f"{answer.title} is the first commit that fails; {answer.last_good[:12]} is the last that passes."
+    yield f"  {shorten(answer.failure or '')}"
+    if answer.skipped:
+        names = abbreviated_list([commit[:12] for commit in answer.skipped], 10)
+        yield f"The cause may be in one between them that could not be tested: {names}"
+    elif answer.is_merge:
+        yield "It is a merge, and no side of it has the failure alone."
+    if answer.failing_later:
+        yield f"These fail only after a later commit: {abbreviated_list(answer.failing_later)}"
+    yield f"Its results are in {answer.results}"
 
 
 def _account(answer: Answer, repro: dict[str, str]) -> Iterator[str]:

@@ -21,7 +21,7 @@ from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import Base, Retry
 from orchestrator.plan.environment import EnvironmentSpec
-from orchestrator.source.snapshot import original
+from orchestrator.source.snapshot import commit_of, original
 from orchestrator.util import build_locks, paths
 from orchestrator.util.digests import digest
 from orchestrator.util.disk_cache import recall, remember
@@ -117,7 +117,8 @@ class Bases:
         if not may_build:
             name = builds.last_name(key, dockerfile)
         elif builds.takes(dockerfile, from_recipe=spec.image is None):
-            if self._context.for_other_machines:  # That copy has links in place of ignored files.
+            # That copy has links in place of ignored files, of which a commit has none.
+            if self._context.for_other_machines and not commit_of(root):
                 dockerfile = _read(base, original(root))
             name = builds.build(key, dockerfile, spec.retry)
         return ChosenBase(name=name or dockerfile.image, dockerfile=dockerfile, is_built=bool(name))
