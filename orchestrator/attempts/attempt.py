@@ -25,11 +25,11 @@ from orchestrator.judging.judge import judge, only_tests_failed
 from orchestrator.judging.observation import Observation
 from orchestrator.judging.proofs.environment import wrong_when_built, wrong_when_run
 from orchestrator.judging.proofs.failures import failures_of_programs, failures_of_runners
-from orchestrator.judging.proofs.tests_ran import narrows
 from orchestrator.judging.reported_test import ReportedTest
 from orchestrator.judging.shares import share_of
 from orchestrator.judging.test_results import TestResults
 from orchestrator.plan.verdicts import facts_at_run_time, in_force
+from orchestrator.results.identity import narrows
 from orchestrator.results.record import Attempt
 from orchestrator.util.logfile import KEPT_BYTES, LogFile
 from orchestrator.util.secrets import Secrets

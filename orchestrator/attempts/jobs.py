@@ -10,12 +10,12 @@ from orchestrator.backends.job import Cache, Environment, Instructions, Job, Tes
 from orchestrator.hardware.model import Gpu
 from orchestrator.judging.attempt_record import Setting
 from orchestrator.judging.proofs.environment import names_to_check
-from orchestrator.judging.proofs.tests_ran import narrows
 from orchestrator.leases.pool import Need
 from orchestrator.plan.cell import Cell, EnvChange, ForBaseline, Verdict
 from orchestrator.plan.matrix.vocabulary import variable_for
 from orchestrator.plan.settings.variables import overlaid
 from orchestrator.plan.verdicts import facts_at_run_time
+from orchestrator.results.identity import narrows
 from orchestrator.results.record import Device, Image
 from orchestrator.util.digests import digest
 from orchestrator.util.encoding import encode

@@ -35,7 +35,7 @@ class Case(NamedTuple):
 
 def render_junit(results: Results) -> Iterator[bytes]:
     totals = Counter(element for cell in results.cells for element in _elements(cell))
-    gaps = missing_parts(results.origins)
+    gaps = missing_parts(results.origins, results.cells)
     # A dashboard that reads only this file must not show green for a run that was not.
     if not gaps and not any(totals[element] for element in _GATING):
         gaps = list(filter(None, [explain_exit(results)]))

@@ -13,13 +13,10 @@ from orchestrator.errors import InputError
 from orchestrator.history.project_history import History
 from orchestrator.results.gather import relocated
 from orchestrator.results.merge import merge, with_origins
-from orchestrator.results.record import Results
-from orchestrator.results.store import FILE_NAME, load, save
+from orchestrator.results.record import FORMAT, Results
+from orchestrator.results.store import FILE_NAME, SET_ASIDE, load, save
 from orchestrator.run.folder import NOX_CALL, SESSIONS, clear_reports, create_folder
 from orchestrator.run.run import executor_type
-
-#: What becomes of an earlier run's results when the next run does not start.
-_SET_ASIDE = "results.earlier.json"
 
 
 @contextmanager
@@ -66,7 +63,7 @@ def _set_aside(out: Path) -> None:
     with suppress(InputError, OSError):
         load(out)
         if not any(executor_type(name).submitted(out) for name in tables.EXECUTORS):
-            (out / FILE_NAME).replace(out / _SET_ASIDE)
+            (out / FILE_NAME).replace(out / SET_ASIDE)
             clear_reports(out)
 
 
@@ -101,9 +98,26 @@ def folder_of_session(out: Path, nox_call: str | None, matrix_file: Path) -> Ite
 
 
 def _add(earlier: Results, folder: Path, out: Path, matrix_file: Path) -> None:
+    added = relocated(load(folder), folder, out)
+    merged = merge([earlier, added]) if earlier.cells or earlier.source else replace(merge([added]), gaps=earlier.gaps)
+    _write(merged, out)
+    History(matrix_file).remember(merged, out / FILE_NAME)
+
+
+def record_empty_session(out: Path, nox_call: str, selection: str) -> None:
+    """It fails nox, so the reports that it shares with the call's other sessions must not be green."""
+    if not _is_of_call(out, nox_call):
+        _set_aside(out)
+        if (out / FILE_NAME).exists():
+            return
+    so_far = load(out) if (out / FILE_NAME).exists() else Results(format=FORMAT, complete=True, cells=[])
+    gap = f"Not everything was tested: the nox session for `{selection}` ran no test."
+    _write(replace(so_far, gaps=[*so_far.gaps, gap]), out)
+    (out / NOX_CALL).write_text(nox_call)
+
+
+def _write(results: Results, out: Path) -> None:
     from orchestrator.report.files import write_reports  # The first cell need not wait for this.
 
-    merged = merge([earlier, relocated(load(folder), folder, out)])
-    save(merged, out)
-    write_reports(merged, out)
-    History(matrix_file).remember(merged, out / FILE_NAME)
+    save(results, out)
+    write_reports(results, out)

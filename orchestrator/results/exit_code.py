@@ -26,7 +26,7 @@ def _judge(results: Results) -> tuple[Exit, str | None]:
     if failing or gap:
         return Exit.MACHINE, None if failing else gap
     if any(cell.status in TESTED or cell.excused or _is_an_idle_chunk(cell) for cell in results.cells):
-        return Exit.OK, None
+        return (Exit.MACHINE, results.gaps[0]) if results.gaps else (Exit.OK, None)
     statuses = " or ".join(sorted({cell.status for cell in results.cells}))
     return Exit.NOTHING_RAN, "Nothing was tested: " + (
         f"every cell was {statuses}." if statuses else "there is no cell."
@@ -52,7 +52,7 @@ def _has_unexcused_failure(cell: CellResult) -> bool:
 def _gap(results: Results) -> str | None:
     """What should have been tested and was not."""
     total = len(results.cells)
-    if missing := missing_parts(results.origins):
+    if missing := missing_parts(results.origins, results.cells):
         return missing[0]
     if cancelled := sum(cell.status == "cancelled" for cell in results.cells):
         reasons = [cell.reason for cell in results.cells if cell.status == "cancelled" and cell.reason]

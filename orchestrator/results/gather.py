@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from orchestrator.errors import InputError, Place, Problem
 from orchestrator.results.merge import merge, own_results, with_origins
 from orchestrator.results.record import Attempt, CellResult, Results
-from orchestrator.results.store import FILE_NAME, load, locate, stays_inside
+from orchestrator.results.store import FILE_NAME, SET_ASIDE, load, locate, stays_inside
 
 
 def gather(paths: Sequence[Path], out: Path | None = None) -> tuple[Results, Path]:
@@ -48,6 +48,8 @@ def each_results(paths: Sequence[Path], out: Path | None, problems: list[Problem
     for path in paths:
         artifacts: set[Path] = set()
         files = list(_search(path, out)) if path.is_dir() else [path]
+        if files and path.is_dir():
+            problems += _runs_that_did_not_start(path)
         if not files:
             problems.append(Problem(f"holds no {FILE_NAME}; give the --out folder of a run", Place(str(path))))
         for file in files:
@@ -62,6 +64,13 @@ def each_results(paths: Sequence[Path], out: Path | None, problems: list[Problem
             yield file.parent.resolve() / file.name, results
             attempts = (attempt for cell in results.cells for attempt in cell.attempts)
             artifacts.update(file.parent / name for attempt in attempts for name in attempt.artifacts)
+
+
+def _runs_that_did_not_start(top: Path) -> Iterator[Problem]:
+    for file in sorted(top.rglob(SET_ASIDE)):
+        if not (file.parent / FILE_NAME).exists():
+            why = "the last run into this folder did not start; run it again, or leave the folder out"
+            yield Problem(why, Place(str(file.parent)))
 
 
 def _search(top: Path, out: Path | None) -> Iterator[Path]:

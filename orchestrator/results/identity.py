@@ -11,6 +11,12 @@ _LEAVES_TESTS_ALONE = re.compile(
     r"-[lqsvx]+|-r[a-zA-Z]+|--(verbose|quiet|exitfirst|showlocals|no-header|full-trace)"
     r"|--(tb|color|capture|durations|maxfail|junit-?xml)=.*"
 )
+_NARROWING = ("-k", "-m", "-R", "-L", "--deselect", "--ignore", "--lf", "--last-failed", "--gtest_filter", "GTEST_")
+
+
+def narrows(words: Iterable[str]) -> bool:
+    """Whether arguments, or inherited variables, are sure to pick out some tests."""
+    return any(word.startswith(_NARROWING) or "::" in word or word.endswith(".py") for word in words)
 
 
 def narrowing_words(args: Iterable[str]) -> tuple[str, ...]:

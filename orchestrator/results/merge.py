@@ -54,7 +54,8 @@ def merge(parts: Sequence[Results]) -> Results:
         ignored_splits.append(ignored_split(list({result.chunk: result for result in own if result.chunk}.values())))
     # An unfinished run stops mattering once reruns have replaced all of its cells.
     current = [origin for origin in origins if origin.key in deciding] or origins
-    missing = missing_parts(origins)
+    missing = missing_parts(origins, cells)
+    gaps = list(dict.fromkeys(gap for part in parts for gap in part.gaps))
     notices = [*missing, *_mixtures(origins), *(notice for origin in current for notice in origin.notices)]
     notices += filter(None, ignored_splits)
     first, last = origins[0], origins[-1]
@@ -70,6 +71,7 @@ def merge(parts: Sequence[Results]) -> Results:
         source=last.source if all(same_checkout(origin, last) for origin in origins) else None,
         notices=list(dict.fromkeys(notices)),
         gpu_seconds=round(sum(cell.gpu_seconds for cell in cells), 3),
+        gaps=gaps,
         origins=origins,
         cells=cells,
     )

@@ -273,6 +273,8 @@ class _Head(RunFacts):
 class Results(_Head, kw_only=True):
     #: Of all its cells.
     gpu_seconds: float = 0.0
+    #: A sentence for each session of a nox call that tested nothing.
+    gaps: list[str] = []
     #: Oldest first; empty in a run's own file.
     origins: list[Origin] = []
     cells: list[CellResult]

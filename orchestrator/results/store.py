@@ -19,6 +19,8 @@ from orchestrator.util.encoding import cell_by_cell, encode_in_pieces
 from orchestrator.util.paths import write_atomically
 
 FILE_NAME = "results.json"
+#: What becomes of an earlier run's results when the next run does not start.
+SET_ASIDE = "results.earlier.json"
 _MOST_PARTS = 100_000
 _MOST_STEPS = 100
 # Far beyond any real run, and within what every calendar can show.

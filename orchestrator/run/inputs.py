@@ -23,7 +23,7 @@ _NARROWING_VARIABLES = ("PYTEST_ADDOPTS", "GTEST_FILTER", "GTEST_SHARD_INDEX", "
 
 
 def record_inputs(session: RunSession, results: Results, admitted: Admitted) -> None:
-    copies = _record_copies(session, results, {cell.settings.source for cell in admitted.cells})
+    copies = _record_copies(session, results, admitted)
     by_id = {result.id: result for result in results.cells}
     for cell in admitted.cells:
         result = by_id[cell.id]
@@ -57,19 +57,21 @@ def state_of_mount(path: str) -> str | None:
     return digest(sorted(found))
 
 
-def _record_copies(session: RunSession, results: Results, settings: set[Source]) -> dict[Source, str]:
+def _record_copies(session: RunSession, results: Results, admitted: Admitted) -> dict[Source, str]:
     """The matrix file counts even where cells do not get it."""
     assert results.source
     assert results.plan
+    checkout = session.project.root
+    folders = {cell.settings.source: admitted.copy or checkout for cell in admitted.cells}
     if results.source.commit is None:
-        settings = settings | {Source()}  # With no commit, this is all that two runs are sure to have in common.
+        folders.setdefault(Source(), checkout)  # With no commit, this is all that two runs are sure to have in common.
     copies = {}
-    for source in settings:
+    for source, folder in folders.items():
         root = [] if source.root == "." else [source.root]
         key = digest(results.plan.file.encode(errors="replace"), source.include, source.exclude, *root)
         with suppress(NotBuilt, OSError):  # The build meets the same error, and reports it.
-            snapshot = session.sources(session.project.root).of(source)
-            copies[source] = digest(key, snapshot.content_digest, session.project.file.read_bytes())
+            snapshot = session.sources(folder).of(source)
+            copies[source] = digest(key, snapshot.content_digest, (folder / session.project.file.name).read_bytes())
             results.source.copies = {**results.source.copies, key: copies[source]}
     return copies
 

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from orchestrator.judging.proofs.tests_ran import narrows
 from orchestrator.plan.cell import Cell, Cut
 from orchestrator.plan.cuts import chunks_wanted, cut_into
+from orchestrator.results.identity import narrows
 from orchestrator.run.session import RunSession
 
 

@@ -7,6 +7,7 @@ import os
 import platform
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -37,6 +38,8 @@ class Admitted(NamedTuple):
     site: Site
     cells: list[Cell]
     refusals: dict[str, Refusal]
+    #: The frozen copy of the project that cells get their source from, if not from the checkout.
+    copy: Path | None = None
 
 
 def any_site(session: RunSession, backend: Backend | None = None, host: Host | None = None) -> Site:

@@ -3,6 +3,7 @@ import itertools
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 from support.results import cell, failed_test, results
 
 from orchestrator.report.junit import render_junit
@@ -157,6 +158,18 @@ def test_a_narrowed_rerun_replaces_only_its_like():
 def test_a_narrowed_shard_fills_no_gap_among_whole_ones():
     assert verdict(shard(1, 2, started=1), narrowed(shard(2, 2, started=2), "-k", "one")) == 3
     assert verdict(narrowed(shard(1, 2, started=1), "--log=1"), narrowed(shard(2, 2, started=2), "--log=2")) == 0
+
+
+def test_nor_does_one_that_inherited_its_narrowing():
+    def part(index, *inherited, status="passed"):
+        return results(cell(f"c{index}", status, narrowed_to=list(inherited)), shard=(index, 2), started=index)
+
+    assert verdict(part(1), part(2, "-k", "one")) == 3
+    assert verdict(merge([part(1), part(2, "GTEST_FILTER=A.*")])) == 3
+    assert verdict(part(1), part(2, "-k", "one"), replace(part(2), started=3)) == 0
+    assert verdict(part(1), part(2, "-n", "4")) == 0
+    assert verdict(part(1, "-m", "gpu"), part(2, "-m", "gpu")) == 0
+    assert verdict(part(1, status="skipped"), part(2, "-m", "gpu")) == 0
 
 
 @pytest.mark.parametrize(

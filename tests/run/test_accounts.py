@@ -67,6 +67,30 @@ def test_the_sessions_of_one_nox_call_add_up_and_the_next_call_starts_afresh(pro
     assert not is_red(project.out)
 
 
+@pytest.mark.parametrize("sessions", ["good none", "none good", "skipped good", "good skipped good"])
+def test_a_nox_session_that_tests_nothing_leaves_the_shared_reports_red(project, run, sessions):
+    write_matrix(
+        project,
+        {"good": "true", "none": "true", "skipped": "true"},
+        rules=[{"when": "suite = skipped", "skip": "later"}],
+    )
+    of_a_session = ["good", "skipped", "-f", str(project.root / "matrix.yaml"), "--nox-call"]
+    for name in sessions.split():
+        run(*of_a_session, "1", "--within", name)
+    assert is_red(project.out)
+    assert "ran no test" in (project.out / "summary.md").read_text()
+    assert main(["report", str(project.out)]) == 3
+    assert run(*of_a_session, "2", "--within", "good") == 0
+    assert not is_red(project.out)
+
+
+def test_a_merge_does_not_pass_over_a_run_that_could_not_start(project, run):
+    write_matrix(project, {"a": "true", "b": "false"})
+    assert [run(name, out=project.out / name) for name in "ab"] == [0, 1]
+    assert run("typo", out=project.out / "b") == 2
+    assert main(["report", str(project.out)]) == 2
+
+
 def test_earlier_reports_go_before_a_cell_starts_and_the_users_files_stay(project, run):
     write_matrix(project, {"first": "true", "look": f"cd '{project.out}'; ls | grep -E 'xml|html|md' && exit 1; true"})
     assert run("first") == 0

@@ -18,9 +18,10 @@ from orchestrator.errors import Exit, InputError
 from orchestrator.history.project_history import History, still_failing
 from orchestrator.plan.cell import Selection
 from orchestrator.project import Project, open_project
-from orchestrator.report.reused_folder import folder_of_session, taken_over
+from orchestrator.report.reused_folder import folder_of_session, record_empty_session, taken_over
 from orchestrator.report.watch import watched_session
 from orchestrator.results.store import load
+from orchestrator.run.folder import output_folder
 from orchestrator.run.run import executor_type, submitted_in
 from orchestrator.util.text import escape_line, print_lines
 
@@ -69,7 +70,11 @@ def execute(options: argparse.Namespace) -> int:
     if options.dry_run or not options.out:
         return _run(options)
     with taken_over(options.out, options.nox_call):
-        return _run(options)
+        code = _run(options)
+        if options.nox_call and code == Exit.NOTHING_RAN:
+            out = output_folder(Path(options.file).parent, options.out)
+            record_empty_session(out, options.nox_call, options.within)
+        return code
 
 
 def _run(options: argparse.Namespace) -> int:

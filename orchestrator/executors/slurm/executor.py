@@ -68,7 +68,8 @@ class SlurmExecutor(ClusterExecutor[Request, SlurmSubmission]):
         for text in sharing_doubts({"the run's folder": session.out, "hwmatrix": paths.AGENT.parent}, partitions):
             session.progress.notice(text)
         freeze(session.project, wanted, self._folder.source, session.out)
-        self.admitted = open_backend(session, cells, partial(any_site, session), session.context(self._folder.source))
+        admitted = open_backend(session, cells, partial(any_site, session), session.context(self._folder.source))
+        self.admitted = admitted._replace(copy=self._folder.source)
         return self.admitted
 
     def stage(self, spec: EnvironmentSpec, environment: Environment, cells: Sequence[Cell]) -> None:

@@ -1,7 +1,7 @@
 """Tests ran: a test runner that is started must show that it ran some, whatever the command's exit code says."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from orchestrator.causes.classify import Diagnosis
 from orchestrator.judging.attempt_record import AttemptRecord
@@ -13,14 +13,8 @@ from orchestrator.judging.test_results import TestResults
 
 _NO_TESTS = 5
 _BROKEN_SESSION = {2: "was interrupted", 3: "had an internal error", 4: "was called wrongly"}
-_NARROWING = ("-k", "-m", "-R", "-L", "--deselect", "--lf", "--last-failed", "--gtest_filter")
 _EMPTY_REPORT = "the JUnit report holds no test"
 _IF_MEANT = "or, if that may be so while another run has tests, follow it with `|| [ $? = 5 ]`"
-
-
-def narrows(args: Sequence[str]) -> bool:
-    """Whether the arguments after `--` pick out some tests."""
-    return any(word.startswith(_NARROWING) or "::" in word or word.endswith(".py") for word in args)
 
 
 def why_unproven(seen: Observation, tests: TestResults) -> Diagnosis | None:

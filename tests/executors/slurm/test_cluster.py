@@ -16,6 +16,8 @@ from support.slurm import NODES, finish
 from support.waiting import wait_for
 
 from orchestrator.backends.docker.engine.connection import Engine
+from orchestrator.cli.main import main
+from orchestrator.source.freeze import freeze
 
 ON_SLURM = ("--on", "slurm")
 #: Each start of a cell leaves a line with its node, and goes on once the file `go` exists.
@@ -125,6 +127,22 @@ def test_jobs_run_the_source_as_it_was_submitted_and_built_once(project, cluster
     assert [cell["status"] for cell in cells.values()] == ["passed"] * 4
     assert starts(state) == {"builds": ["built-in-no-job"]}
     assert attach(project, project.out) == cells
+
+
+def test_the_results_name_the_source_that_was_frozen(project, cluster, monkeypatch):
+    def freeze_then_edit(*arguments):
+        freeze(*arguments)
+        project.write("word", "after")
+
+    project.write("word", "before")
+    write_matrix(project, {"unit": "grep before word"})
+    [local] = project.run().values()
+    monkeypatch.setattr("orchestrator.executors.slurm.executor.freeze", freeze_then_edit)
+    monkeypatch.chdir(project.root)
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    assert main(["run", *ON_SLURM, "--out", str(project.out)]) == 0
+    assert project.results()["cells"][0]["source"] == local["source"]
 
 
 def test_a_killed_submitter_loses_nothing_and_runs_nothing_twice(project, cluster, state):
