@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from orchestrator.causes.classify import Diagnosis, classify, is_echo
 from orchestrator.judging.attempt_record import AttemptFailure, AttemptRecord, JudgedTest
 from orchestrator.judging.observation import Observation
-from orchestrator.judging.runners.output import Summary, script_passed_over
+from orchestrator.judging.runners.output import Summary
+from orchestrator.judging.runners.scripts import programs_passed_over
 
 _NEVER_PASSED = "it did not run when the cell was tried again, so it never passed"
 
@@ -19,7 +20,9 @@ def failures_of_runners(seen: Observation) -> list[Diagnosis]:
         return []
     failed = [summary for own in seen.summaries for summary in own if summary.failed]
     if seen.exit.exit_code == 0 and not seen.runs_only_runners:
-        failed += filter(None, map(script_passed_over, seen.printed))
+        # The shell also tells of a pytest that crashed, which its journal accounts for.
+        crashes = all(session.exit_status is not None for session in seen.records.sessions)
+        failed += [each for printed in seen.printed for each in programs_passed_over(printed, crashes=crashes)]
     return [_diagnose_run(summary, report, seen) for summary in failed for report in summary.reports]
 
 

@@ -35,12 +35,6 @@ _CTEST = re.compile(
     r"|No tests were found!!!|No test configuration file found!|(?P<listing>Total Tests: \d+))$"
 )
 _CTEST_TEST = re.compile(r"(?m)^ *\d+/\d+ +Test +#(?P<number>\d+): .*")
-_NO_SCRIPT = re.compile(r"(?m)^\S*python[\d.]*: (can't open file '(?:[^'\n]*/)?[^/'\n]*test[^/'\n]*')")
-#: One that a program caught and logged starts at the function that caught it.
-_UNCAUGHT_ASSERTION = re.compile(
-    r"(?m)^Traceback \(most recent call last\):\n  File .*, in (?:<module>|_run_module_as_main)\n(?: .*\n)*"
-    r"(AssertionError\b.*)"
-)
 _NOT_FOUND = re.compile(
     r"\b(pytest|py\.test|ctest)\W?: (?:(?:command )?not found|No such file|Permission denied|cannot execute"
     r"|\S+ bad interpreter)|(?:: No module named '?|Failed to spawn: `|Command not found: )(pytest)\b'?"
@@ -88,14 +82,6 @@ def runners_not_found(output: str) -> dict[str, str]:
     """By runner, the words with which a shell or Python said that it could not start it."""
     found = _NOT_FOUND.finditer("\n".join(line for line in output.split("\n") if "test" in line and ": " in line))
     return {"CTest" if match[1] == "ctest" else "pytest": match[0].strip(": ") for match in found}
-
-
-def script_passed_over(printed: Printed) -> Summary | None:
-    """A test script with no runner that died of an assertion or was not there. unittest's tests may print either."""
-    found = _UNCAUGHT_ASSERTION.search(printed.rest) or _NO_SCRIPT.search(printed.rest)
-    if not found or any(summary.runner == "unittest" for summary in printed.summaries):
-        return None
-    return Summary("Python", found[1], failed=1, reports=(found[0],))
 
 
 def _by_rank(output: str) -> list[str]:

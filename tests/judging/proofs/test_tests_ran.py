@@ -78,6 +78,7 @@ def test_a_pytest_that_never_reported(project):
 def test_a_script_that_goes_on_after_its_tests_failed(project):
     write_tests(project)
     project.write("asserts.py", "assert 1 == 2")
+    project.write("test_raises.py", "raise RuntimeError('shapes differ')")
     logs = "import logging\ndef f():\n    try: assert 0\n    except AssertionError: logging.exception('fine')\nf()"
     project.write("logs.py", logs)
     project.write("doc.py", "'''\n>>> 1\n2\n'''\nimport doctest; doctest.testmod()")
@@ -90,6 +91,9 @@ def test_a_script_that_goes_on_after_its_tests_failed(project):
     scripts = {
         "assertion": ("python asserts.py", "failed", "Python said 'AssertionError'"),
         "logged-assertion": ("python logs.py", "passed"),
+        "exception": ("python test_raises.py", "failed", "RuntimeError: shapes differ"),
+        "failed-probe": ("python -c 'import flash'", "passed"),
+        "crash": ("python -c 'import os; os.abort()'", "failed", "the shell said 'Aborted"),
         "renamed": ("python tests/test_gone.py", "failed", "can't open file"),
         "doctest": ("python doc.py", "failed", "doctest said"),
         "very-quiet": ("HWMATRIX_RECORDS= pytest -qq bad", "failed", "FAILED bad/test_bad.py"),
