@@ -112,7 +112,7 @@ def open_shell(session: RunSession, cell: Cell, *, in_place: bool) -> CellShell:
     # A rule that skips the cell is no reason to keep anyone from looking at it.
     cell = replace(cell, verdicts=tuple(verdict for verdict in cell.verdicts if verdict.tests))
     machine = ThisMachine(session, needs_gpus=bool(cell.settings.gpus))
-    backend, site, admitted, refusals = open_backend(session, [cell], machine.site_to_run)
+    backend, site, admitted, refusals, _ = open_backend(session, [cell], machine.site_to_run)
     if refusals:
         lines = [f"{cell.id}: {refusals[cell.id].reason}", advice_on_hardware(session, cell)]
         raise MachineError("\n".join(filter(None, lines)))
