@@ -19,6 +19,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import requests
 
@@ -27,6 +28,7 @@ from kubernetes_cluster import Cluster
 
 RUNS = 3
 FOLLOW_SECONDS = 30
+MOST_HITS = 3
 #: Keeps the base's layers from one measurement to the next.
 IMAGES = Path(tempfile.gettempdir(), f"hwmatrix-benchmark-registry-{os.getuid()}")
 
@@ -80,13 +82,21 @@ def submit(cells: int) -> None:
                 follower.wait()
 
 
-def disturb(cluster: Cluster, chance: random.Random) -> str | None:
+def cell_of(pod: dict[str, Any]) -> str:
+    return str(json.loads(pod["metadata"]["annotations"]["hwmatrix/job"])["env"]["HWMATRIX_CELL"])
+
+
+def disturb(cluster: Cluster, chance: random.Random, hits: Counter[str]) -> str | None:
+    """`hits` counts by cell, so that none is made to use up its attempts, however slow the machine is."""
     pods = cluster.admin.items(
         "/api/v1/pods", fieldSelector="spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
     )
+    pods = [pod for pod in pods if hits[cell_of(pod)] < MOST_HITS]
     if not pods:
         return None
-    name = chance.choice(pods)["metadata"]["name"]
+    pod = chance.choice(pods)
+    hits[cell_of(pod)] += 1
+    name = pod["metadata"]["name"]
     path, fault = f"/api/v1/namespaces/ci/pods/{name}", chance.choice(["evicted", "deleted", "deleted at once"])
     if fault == "evicted":
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
@@ -102,12 +112,14 @@ def faults(cells: int) -> None:
         folder, out = Path(name), Path(name, ".hwmatrix", "out")
         write_matrix(folder, cells, "sleep 1; [ $((MATRIX_N % 10)) != 7 ]")
         began, done, chance = time.monotonic(), Counter[str | None](), random.Random(1)
+        hits, restart_after = Counter[str](), [5, 20]
         run = start(cluster, folder, "--on", "kubernetes", "--out", str(out))
         while run.poll() is None:
             time.sleep(4)
             with suppress(requests.RequestException):
-                done[disturb(cluster, chance)] += 1
-            if done.total() - done[None] in (5, 20):
+                done[disturb(cluster, chance, hits)] += 1
+            if restart_after and hits.total() >= restart_after[0]:
+                del restart_after[0]
                 cluster.stop("kube-apiserver")
                 cluster.start_api_server()
                 done["API server restarted"] += 1
