@@ -57,6 +57,12 @@ def calls_in(out: Path) -> Counter[str]:
     return Counter(f"{method} {kind}{watch}" for method, kind, watch in lines)
 
 
+def cpu_of_children() -> float:
+    """Of those that have ended."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def submit(cells: int) -> None:
     """No pod starts, so that none competes for the CPU. The control plane does."""
     seconds = []
@@ -65,9 +71,10 @@ def submit(cells: int) -> None:
             folder, out = Path(name), Path(name, ".hwmatrix", "out")
             write_matrix(folder, cells, "true")
             assert start(cluster, folder, "--on", "kubernetes", "--detach", "a100-n0-unit").wait() == 0  # It builds.
-            began = time.monotonic()
+            began, used = time.monotonic(), cpu_of_children()
             assert start(cluster, folder, "--on", "kubernetes", "--detach", "--out", str(out)).wait() == 0
             seconds.append(time.monotonic() - began)
+            print(f"hwmatrix itself used {cpu_of_children() - used:.1f} s of CPU", flush=True)
             assert len(cluster.admin.items("/apis/batch/v1/jobs")) == cells + 1
             if len(seconds) == RUNS:
                 print(
