@@ -93,9 +93,17 @@ class CellProcess:
             self.journal.write("problem", text=text)
 
     def _record_versions(self) -> None:
-        if self.job.get("versions") and os.path.isdir(self.records):
-            target = shlex.quote(os.path.join(self.records, protocol.INSTALLED))
-            self.supervisor.run([*shell_argv(self.env), f"exec >{target} 2>/dev/null\n{inventory.SCRIPT}"], self.env)
+        if not (self.job.get("versions") and os.path.isdir(self.records)):
+            return
+        from .other_environments import versions_in_venvs
+
+        for path, packages in versions_in_venvs(self.job["versions"]):
+            self.journal.write("venv", path=path, packages=packages)
+        # The script leaves the folder that relative entries start from.
+        folders = filter(None, self.env.get("PYTHONPATH", "").split(os.pathsep))
+        env = {**self.env, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, folders))}
+        target = shlex.quote(os.path.join(self.records, protocol.INSTALLED))
+        self.supervisor.run([*shell_argv(env), f"exec >{target} 2>/dev/null\n{inventory.SCRIPT}"], env)
 
     def _canary_commands(self) -> list[str]:
         commands = []

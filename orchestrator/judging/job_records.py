@@ -66,6 +66,8 @@ class JobRecords(Struct, frozen=True, kw_only=True):
     later_ranks: tuple[LaterRank, ...] = ()
     #: What the cell's Python had when the commands had ended, if its id names any version.
     installed: Installed | None = None
+    #: By the path of each virtual environment in the source, its versions of the packages that the id names.
+    venvs: dict[str, dict[str, str]] = {}
     sessions: tuple[Session, ...] = ()
     tests: tuple[ReportedTest, ...] = ()
     #: Whether there is JUnit XML, even with no test in it.
@@ -106,6 +108,7 @@ def gather_records(
         failed_output=next((e.output for e in events["canary"] + events["ranks"] if e.output is not None), None),
         later_ranks=tuple(LaterRank(e.rank, e.exit_status, e.output or "") for e in events["later-rank"]),
         installed=installed,
+        venvs={event.path: event.packages for event in events["venv"]},
         sessions=tuple(map(_session, runs)),
         tests=tuple(tests),
         has_report=bool(reports),

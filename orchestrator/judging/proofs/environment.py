@@ -69,6 +69,10 @@ def wrong_when_run(cell: Cell, environment: Environment, records: JobRecords) ->
         packages = {**unwatched, **anywhere, **installed.packages}
         if wrong := next(_differences(cell, environment, Installed(installed.python, packages=packages)), None):
             return f"{wrong} where pytest ran; start it with the cell's own Python, not through `uv run`, tox or a venv"
+    for path, packages in records.venvs.items():
+        in_venv = Installed(environment.python, packages={**environment.packages, **packages})
+        if wrong := next(_differences(cell, environment, in_venv), None):
+            return f"{wrong} in {path}; start the tests with the cell's own Python, not through `uv run`, tox or a venv"
     return None
 
 

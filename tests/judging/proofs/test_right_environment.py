@@ -20,19 +20,23 @@ def test_nothing_may_move_the_framework(project):
     unpack = "python -m zipfile -e wheels/toyfw-{}-py3-none-any.whl {}".format
     site = "$(echo $VIRTUAL_ENV/lib/*/site-packages)"
     move = f'rm -r "{site}"/toyfw*; ' + unpack("{}", f'"{site}"')
+    venv = "python -m venv --without-pip .tox/py; " + unpack("{}", ".tox/py/lib/*/site-packages")
     suites = {
         "honest": "pytest",
         "same-series": {"install": move.format("1.0"), "run": "true"},
+        "same-in-a-venv": venv.format("1.0.1"),
         "by-install": {"install": move.format("2.0"), "run": "true"},
         "by-a-command": move.format("2.0"),
         "for-pytest-alone": f"{unpack('2.0', 'other')}; PYTHONPATH=other pytest",
+        "in-a-venv": venv.format("2.0"),
+        "on-a-relative-path": {"env": {"PYTHONPATH": "other"}, "run": unpack("2.0", "other")},
         "expected-to-fail": f"{move.format('2.0')}; false",
     }
     rules = [{"when": "suite = expected-to-fail", "xfail": "no excuse"}]
     write_matrix(project, suites, backend="venv", matrix={"toyfw": "1.0"}, rules=rules)
     results = by_suite(project.run(code=1))
-    assert [cell["status"] for cell in results.values()] == ["passed", "passed", "not-built", *["failed"] * 3]
-    for cell in list(results.values())[2:]:
+    assert [cell["status"] for cell in results.values()] == [*["passed"] * 3, "not-built", *["failed"] * 5]
+    for cell in list(results.values())[3:]:
         assert cell["reason"].startswith("the cell is named for toyfw 1.0, but has toyfw 2.0")
 
 
