@@ -39,6 +39,8 @@ class Session(Struct, frozen=True, kw_only=True):
     began: bool
     rank: int | None = None
     has_failure: bool = False
+    #: Under -q -s, nothing in the log sets its tests' output apart from that of a script.
+    leaks_output: bool = False
     why_empty: WhyEmpty | None = None
     #: Its Python, and those of the packages that the cell's id names.
     installed: Installed | None = None
@@ -135,6 +137,7 @@ def _session(run: PytestRun) -> Session:
         began=run.header.event == "session",
         rank=run.header.rank,
         has_failure=any(test.failures for test in run.tests.values()),
+        leaks_output=run.header.leaks_output,
         why_empty=run.why_empty,
         failed_beyond_tests=run.failed_beyond_tests,
         installed=run.installed,

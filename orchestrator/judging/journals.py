@@ -52,6 +52,7 @@ class Event(Struct, kw_only=True):
     command: _Count = 0
     rank: _Count | None = None
     collect_only: bool = False
+    leaks_output: bool = False
     junit_prefix: str = ""
     exit_status: int | None = None
     passed: bool = False

@@ -19,7 +19,8 @@ def failures_of_runners(seen: Observation) -> list[Diagnosis]:
     if seen.timed_out or seen.exit.oom_killed or in_reports >= max(1, seen.counts.failed):
         return []
     failed = [summary for own in seen.summaries for summary in own if summary.failed]
-    if seen.exit.exit_code == 0 and not seen.runs_only_runners:
+    may_be_of_tests = seen.runs_only_runners or any(session.leaks_output for session in seen.records.sessions)
+    if seen.exit.exit_code == 0 and not may_be_of_tests:
         # The shell also tells of a pytest that crashed, which its journal accounts for.
         crashes = all(session.exit_status is not None for session in seen.records.sessions)
         failed += [each for printed in seen.printed for each in programs_passed_over(printed, crashes=crashes)]

@@ -7,8 +7,9 @@ from orchestrator.causes.classify import Diagnosis
 from orchestrator.judging.attempt_record import AttemptRecord
 from orchestrator.judging.job_records import Session
 from orchestrator.judging.observation import Observation
-from orchestrator.judging.runners.commands import accepts_no_tests, runners_started
+from orchestrator.judging.runners.commands import accepts_no_tests, runner_swallowed, runners_started
 from orchestrator.judging.runners.output import Summary, runners_not_found
+from orchestrator.judging.runners.scripts import idle_make
 from orchestrator.judging.test_results import TestResults
 
 _NO_TESTS = 5
@@ -125,6 +126,11 @@ def _silent_runners(seen: Observation) -> Iterator[str]:
     for runner, words in runners_not_found(seen.output).items():
         if reported[runner] < max(1, seen.runners_started[runner]):
             yield f"{runner} could not be started ({words}), but the command exited 0; install it"
+    if not (reported or seen.records.tests):
+        if said := idle_make(seen.output):
+            yield f"no test ran ({said}); list the target under .PHONY"
+        if swallowed := runner_swallowed("".join(seen.settings.run[-1:])):
+            yield f"the last command names {swallowed} and does not start it; YAML joins lines unless they follow `|`"
     if not any(test.is_from_junit for test in seen.records.tests):
         for runner in seen.runners_started - reported:
             yield (

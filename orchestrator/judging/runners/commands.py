@@ -20,6 +20,7 @@ _LEADING = re.compile(r"\w+=.*|if|then|else|elif|do|[!{]", re.DOTALL)
 _OPENERS = ("if", "case", "while", "until", "for", "{", "function")
 _CLOSERS = ("fi", "esac", "done", "}")
 _CONDITIONS = ("[", "[[", "test", "command", "which", "type", "hash", "grep")
+_RUN_NOTHING = ("#", "echo", "export", "set", "source", ".")
 _SEPARATOR = re.compile(r"[;&|()\n]+")
 #: A comment, or a line that goes on.
 _BLANK = re.compile(r"(?m)(?:^|\s)#.*|\\\n")
@@ -61,6 +62,15 @@ def is_only_a_runner(command: str) -> bool:
     """If so, its exit code is the runner's own."""
     commands = [words for _, words in _simple_commands(command) if words[0] != "cd"]
     return len(commands) == 1 and _runner_of(list(dropwhile(_LEADING.fullmatch, commands[0]))) is not None
+
+
+def runner_swallowed(command: str) -> str | None:
+    """One that is only a word of `echo`, `export` or a comment, as when YAML has joined two lines."""
+    commands = [words for _, words in _simple_commands(command)] or [["#", *command.split()]]
+    first, *others = commands[-1]
+    if len(commands) > 1 or not (first in _RUN_NOTHING or "install" in others[:3]):
+        return None
+    return next((word for word in others if word in _PROGRAMS or word in _MODULES), None)
 
 
 def accepts_no_tests(command: str) -> bool:

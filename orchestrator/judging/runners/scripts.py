@@ -15,6 +15,15 @@ _PYTHON_FAILED = (
 _SIGNAL = r"(?:Segmentation fault|Aborted|Bus error|Floating point exception)"
 #: As bash and dash tell of it.
 _CRASHED = re.compile(rf"(?m)^(\S+: line \d+: +\d+ {_SIGNAL} .*|{_SIGNAL}(?: \(core dumped\))?$)")
+_IDLE_MAKE = re.compile(
+    r"(?m)^g?make: (?:.(?:tests?|check). is up to date|Nothing to be done for .(?:tests?|check).)(?=\.$)"
+)
+
+
+def idle_make(output: str) -> str | None:
+    """make's words, if it took its target for tests to be a file."""
+    found = _IDLE_MAKE.search(output)
+    return found[0] if found else None
 
 
 def programs_passed_over(printed: Printed, *, crashes: bool) -> list[Summary]:

@@ -79,6 +79,7 @@ def test_a_script_that_goes_on_after_its_tests_failed(project):
     write_tests(project)
     project.write("asserts.py", "assert 1 == 2")
     project.write("test_raises.py", "raise RuntimeError('shapes differ')")
+    project.write("expects/test_expects.py", "import os\ndef test_a(): assert os.system('python asserts.py')")
     logs = "import logging\ndef f():\n    try: assert 0\n    except AssertionError: logging.exception('fine')\nf()"
     project.write("logs.py", logs)
     project.write("doc.py", "'''\n>>> 1\n2\n'''\nimport doctest; doctest.testmod()")
@@ -94,6 +95,7 @@ def test_a_script_that_goes_on_after_its_tests_failed(project):
         "exception": ("python test_raises.py", "failed", "RuntimeError: shapes differ"),
         "failed-probe": ("python -c 'import flash'", "passed"),
         "crash": ("python -c 'import os; os.abort()'", "failed", "the shell said 'Aborted"),
+        "expected-by-a-test": ("pytest -qs expects", "passed"),
         "renamed": ("python tests/test_gone.py", "failed", "can't open file"),
         "doctest": ("python doc.py", "failed", "doctest said"),
         "very-quiet": ("HWMATRIX_RECORDS= pytest -qq bad", "failed", "FAILED bad/test_bad.py"),
@@ -106,6 +108,20 @@ def test_a_script_that_goes_on_after_its_tests_failed(project):
     for name, (line, *_) in scripts.items():
         project.write(f"{name}.sh", f"{line}\necho done")
     check(project, {name: (f"sh {name}.sh", *outcome) for name, (_, *outcome) in scripts.items()})
+
+
+def test_a_runner_that_was_never_started(project):
+    needs.program("make")
+    project.write("Makefile", "test:\n\tpytest")
+    project.write("test/test_a.py", "")
+    expected = {
+        "not-phony": ("make test", "failed", ".PHONY"),
+        "after-export": ("export A=1 pytest test", "failed", "YAML joins lines"),
+        "after-echo": ("echo testing python -m unittest", "failed", "YAML joins lines"),
+        "after-a-comment": ("# all of them pytest test", "failed", "YAML joins lines"),
+        "only-talk": ({"run": ["echo no pytest here", "true"]}, "passed"),
+    }
+    check(project, expected)
 
 
 def test_unittest_is_known_by_its_output(project):

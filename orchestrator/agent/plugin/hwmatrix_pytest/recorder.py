@@ -34,6 +34,7 @@ class Recorder:
             command=self._session.description["command"],
             rank=self._session.description["rank"],
             collect_only=any(self._config.getoption(name, False) for name in ("collectonly", "setuponly")),
+            leaks_output=self._config.getoption("capture", "no") != "fd" and self._config.getoption("verbose", -1) < 0,
             junit_prefix=self._config.getoption("junitprefix", None) or "",
         )
         if self._session.versions:
