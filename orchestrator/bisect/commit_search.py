@@ -70,9 +70,8 @@ class CommitSearch:
     def _check_ends(self) -> Symptom:
         bad, bad_folder = self._run_end(self.commits.bad, "bad")
         if first_failure(bad) is None:
-            raise _wrong_end(
-                f"The cell is {bad.status} at the bad end, {self.commits.bad[:12]}; {_USE_REPEAT}", bad_folder
-            )
+            advice = _USE_REPEAT + ("; or it was another card's" if bad.devices else "")
+            raise _wrong_end(f"The cell is {bad.status} at the bad end, {self.commits.bad[:12]}; {advice}", bad_folder)
         good, good_folder = self._run_end(self.commits.good, "good")
         symptom, name = Symptom(good, bad), self.commits.good[:12]
         if not symptom:
@@ -82,7 +81,7 @@ class CommitSearch:
         if outcome == "skipped":
             raise _wrong_end(f"The good end, {name}, cannot be tested ({reason}); choose another", good_folder)
         self.steps.enter(self.commits.title(self.commits.bad), *symptom.judge(bad), bad_folder)
-        self.steps.enter(self.commits.title(self.commits.good), "good", None, good_folder)
+        self.steps.enter(self.commits.title(self.commits.good), outcome, reason, good_folder)
         return symptom
 
     def _run_end(self, commit: str, end: Outcome) -> tuple[CellResult, str]:

@@ -28,14 +28,15 @@ class Symptom:
             return "bad", _in_words(same[0])
         if result.status == "not-built":
             return "skipped", f"does not build: {evidence(result)}"
+        remark = "it has only other failures" if failures else None
         if self._must_pass and self._must_pass <= _passed(result):
-            return "good", None
+            return "good", remark
         others = [failure for failure in failures if not _is_among(failure, self._old)]
         if others:
             return "skipped", f"fails in another way: {_in_words(others[0])}"
         if self._must_pass:
             return "skipped", f"{min(self._must_pass - _passed(result))} does not run"
-        return ("skipped", evidence(result)) if result.status == "skipped" else ("good", None)
+        return ("skipped", evidence(result)) if result.status == "skipped" else ("good", remark)
 
     def tests_failing_in(self, result: CellResult) -> set[str]:
         return {failure[0] for failure in _failures(result) if _is_among(failure, self._sought)}

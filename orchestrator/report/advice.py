@@ -47,7 +47,9 @@ def _on_one_cell(distinct: FailureGroup, machine: SharedMachine | None) -> str |
         return machine and f"Every failure was on {_named(machine)}, and no pass was."
     if not _may_be_the_code(distinct):
         return None
-    doubt = "a flake, or the card" if cell.attempts and cell.attempts[-1].gpus else "a flake"
+    # With --from, every repeat gets the recorded card.
+    tries_other_cards = cell.attempts and cell.attempts[-1].gpus and " --from " not in cell.repro
+    doubt = "a flake, or the card" if tries_other_cards else "a flake"
     return f"One cell cannot show whether this is {doubt}; to find out: `{_command_to_repeat(cell)}`"
 
 
@@ -55,7 +57,8 @@ def _on_condition(distinct: FailureGroup, pattern: Pattern) -> str:
     names = {_plain(function_of(test).rpartition("::")[2]).strip() for test in distinct.tests}
     subject = "This happens" if not names else f"{names.pop()} fails" if len(names) == 1 else "These tests fail"
     passing = "not in the other one" if pattern.passing == 1 else f"in none of the other {pattern.passing}"
-    text = f"{subject} in all {len(distinct.cells)} cells with `{pattern.condition}`, and {passing}"
+    failing = "both" if len(distinct.cells) == 2 else f"all {len(distinct.cells)}"
+    text = f"{subject} in {failing} cells with `{pattern.condition}`, and {passing}"
     if pattern.set_aside:
         text += f" (not counting {counted(pattern.set_aside, 'cell')} with other trouble)"
     if pattern.rivals:

@@ -57,19 +57,21 @@ def _details(cell: CellChange) -> Iterator[str]:
         change = "failing in another way" if first.old == first.new else first.change.replace("-", " ")
         yield f"{change}: {abbreviated_list([test.id for test in tests], 1)} ({_move(first.old, first.new)})"
         if first.evidence:
-            yield f"  {shorten(first.evidence)}"
+            yield "  " + shorten(first.evidence.strip().partition("\n")[0])
     if rest := sum(map(len, groups[_MOST_TESTS:])):
         yield f"and {counted(rest, 'more test')}, which --json lists"
     yield from map(describe_change, (*cell.environment, *cell.packages))
 
 
 def _machines(cells: list[CellChange]) -> Iterator[str]:
-    """Only where each of the cells moved: what happened without a move is not the machine's doing."""
+    """Only what holds for each of the cells, since nothing else can be what they have in common."""
     for name in ("card", "host"):
         moves = [each for cell in cells for each in cell.machine if each.name == name]
         old, new = sorted({each.old or "" for each in moves}), sorted({each.new or "" for each in moves})
         if len(moves) == len(cells) and old != new:
             yield f"{name}: {abbreviated_list(old)} -> {abbreviated_list(new)}"
+        elif name == "card" and (shared := set.intersection(*(set(cell.failed_on) for cell in cells))):
+            yield f"on: {abbreviated_list(sorted(shared))}"
 
 
 def describe_change(change: Change) -> str:

@@ -154,10 +154,11 @@ def _rates(cells: list[CellResult]) -> Iterator[str]:
 
 
 def rates_worth_telling(cell: CellResult) -> list[Rate]:
-    """The rates of a lone GPU would only repeat the overall ones."""
+    """The rates of a lone GPU, or of what failed every time, would only repeat the overall ones."""
     rates = cell.repeats.rates if cell.repeats else []
     gpus = {rate.gpu for rate in rates} - {None}
-    return [rate for rate in rates if rate.gpu is None or len(gpus) > 1]
+    always = {rate.test for rate in rates if rate.gpu is None and rate.failures == rate.runs}
+    return [rate for rate in rates if rate.gpu is None or (len(gpus) > 1 and rate.test not in always)]
 
 
 def rate_in_words(rate: Rate, subject: str) -> str:

@@ -1,12 +1,17 @@
 """`hwmatrix bisect` over the commits of small repositories."""
 
 import json
+from contextlib import closing
 
 import pytest
 from support.history import commit, git
 from support.runs import write_matrix
 
 from orchestrator.cli.main import main
+from orchestrator.plan.cell import Source
+from orchestrator.source.from_commit import project_at
+from orchestrator.source.git_history import git_history
+from orchestrator.source.snapshot import Sources
 
 #: Notes the commit's state in $STATE/tried, and then acts on it.
 CHECK = """
@@ -99,6 +104,17 @@ def test_a_monorepo_whose_matrix_file_is_newer_than_its_commits(project, state):
     )
 
     assert bisect(project, good, bad, "-f", "ci").stdout.splitlines()[-1] == culprit
+
+
+def test_a_version_from_git_is_that_of_the_commit(project):
+    project.write("setup.py", "# git describe")
+    [old, _] = history(project, "good0", "good1")
+    with (
+        project_at(project.root, old) as root,
+        closing(Sources(root)) as sources,
+        git_history(root, Source(), sources.of(Source())) as folder,
+    ):
+        assert git(folder, f"--git-dir={folder}", "rev-parse", "HEAD") == old
 
 
 def test_on_slurm(project, state, cluster):

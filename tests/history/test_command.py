@@ -157,6 +157,24 @@ def test_a_pass_clears_a_card_and_its_failures_stay_no_flake(repository):
     assert (suspect_gpus("runner"), states(repository)) == ({}, {"a": "passing"})
 
 
+def test_a_card_that_goes_bad_under_one_value_of_an_axis_makes_no_flake(repository):
+    repository.write("matrix.yaml", "matrix: {hardware: a100, n: [1, 2]}\nsuites: {unit: pytest}\n")
+    for day, outcome in enumerate(["passed", BOOM, BOOM]):
+        repository.add(day, ran("a100-n1-unit", "GPU-0", a="passed"), ran("a100-n2-unit", "GPU-1", a=outcome))
+    said = repository.hwmatrix("history")
+    assert "it may be the card, since it has failed only on GPU-1" in said
+    assert "quarantine" not in said
+    assert suspect_gpus("runner") == {}
+
+
+def test_a_failure_that_came_with_a_package_says_so_once_for_all_parameters(repository):
+    for day, (version, outcome) in enumerate([("1.0", "passed"), ("2.0", BOOM)]):
+        repository.add(day, ran(fields={"packages": {"gear": version}}, **{"a[1]": outcome, "a[2]": outcome}))
+    said = repository.hwmatrix("history")
+    assert "a[1] and 1 more" in said
+    assert said.count("with other versions of gear") == 1
+
+
 def test_among_many_flakes_it_takes_more_to_suspect_a_card(repository):
     for day in range(6):
         flakes = {f"flake{n}": "flaky" for n in range(20)}

@@ -162,7 +162,7 @@ def _recordings(cell_id: str, options: argparse.Namespace) -> list[RecordedCell]
 
 def _account_of_commit(answer: CommitAnswer) -> Iterator[str]:
     yield ""
-    yield f"{answer.title} is the first commit that fails; {answer.last_good[:12]} is the last that passes."
+    yield f"{answer.title} is the first commit with this failure; {answer.last_good[:12]} is the last without it:"
     yield f"  {shorten(answer.failure or '')}"
     if answer.skipped:
         names = abbreviated_list([commit[:12] for commit in answer.skipped], 10)

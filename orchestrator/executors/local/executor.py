@@ -104,8 +104,9 @@ class LocalExecutor(Executor):
 
         suspects = {gpu: why for gpu, why in suspect_gpus(socket.gethostname()).items() if gpu in gpus}
         self.pool.suspects = frozenset(suspects)
-        for gpu, evidence in suspects.items():
-            self.session.notice(f"{gpu} is suspect, and is used last: {evidence}")
+        if self.session.options.is_remembered:
+            for gpu, evidence in suspects.items():
+                self.session.notice(f"{gpu} is suspect, and is used last: {evidence}")
 
     def _attempt(self, work: Work, lease: Lease, answer: Answer) -> None:
         try:

@@ -26,6 +26,7 @@ _FEWEST_FAILURES = 2
 #: Among so many tests that fail on several cards, one may fail twice on one card by chance. Each further failure that
 #: is asked for allows for four times as many.
 _FEW_FLAKES = 10
+_LATEST_RESULTS = 3
 
 
 @dataclass
@@ -49,6 +50,7 @@ class Cards:
         self._suspicions: dict[Card, list[Suspicion]] = defaultdict(list)
         self._blamed: dict[tuple[StoredResult, TestKey], Suspicion] = {}
         self._doubtful: set[tuple[StoredResult, TestKey]] = set()
+        self._rivals: dict[tuple[StoredResult, TestKey], set[Card]] = {}
         for fault in faults:
             self._suspicions[fault.card].append(fault)
         by_cell: dict[tuple[int, str], list[StoredResult]] = defaultdict(list)
@@ -67,6 +69,8 @@ class Cards:
             for cards, together in some:
                 if not self._blame(test, cards, together, enough):
                     break
+            if len(some) == 1:
+                self._doubt(test, *some[0])
 
     def suspects(self) -> dict[Card, Suspicion]:
         """Those that nothing has cleared yet."""
@@ -76,9 +80,13 @@ class Cards:
         """Set if a card explains the test's failure in this result."""
         return self._blamed.get((result, test))
 
+    def rivals(self, result: StoredResult, test: TestKey) -> list[Card]:
+        """Cards that explain a failure as well as its cell does, since the cell has lately had no other."""
+        return sorted(self._rivals.get((result, test), ()))
+
     def were_sound(self, result: StoredResult, test: TestKey, tried: StoredTry) -> bool:
         """Whether a failure is evidence about the code. It takes less to doubt that than to suspect a card."""
-        if (result, test) in self._doubtful:
+        if (result, test) in self._doubtful or (result, test) in self._rivals:
             return False
         ended = result.run.started + (result.seconds or 0.0)
         suspicions = (each for card in tried.cards for each in self._suspicions.get(card, ()))
@@ -113,6 +121,25 @@ class Cards:
             self._suspicions[card].append(suspicion)
             self._blamed |= {(each.result, test): suspicion for each in failures}
         return True
+
+    def _doubt(self, test: TestKey, cards: set[Card], failures: list[_Seen]) -> None:
+        """If the test has not passed on the cards since, and passes on others of their kind in other cells."""
+        if len(failures) < _FEWEST_FAILURES or (failures[0].result, test) in self._doubtful:
+            return
+        first, sources = failures[0].result, {each.result.source for each in failures}
+        passed_elsewhere = False
+        for (project, _), results in self._by_cell.items():
+            if (project, results[-1].hardware, results[-1].suite) != (first.run.project, first.hardware, first.suite):
+                continue
+            for result in with_test(results[-_LATEST_RESULTS:], test):
+                is_since = result.run.started >= first.run.started
+                for tried in (each for each in result.tries(test) if each.cards and not each.errors):
+                    if cards.isdisjoint(tried.cards):
+                        passed_elsewhere |= is_since or result.source in sources
+                    elif is_since:
+                        return
+        if passed_elsewhere:
+            self._rivals |= {(each.result, test): cards for each in failures}
 
     def _passes(self, test: TestKey, cells: set[str], project: int) -> Iterator[_Seen]:
         for result in (result for cell in cells for result in with_test(self._by_cell[project, cell], test)):

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from orchestrator.history.analysis.cards import Cards
 from orchestrator.history.analysis.likeness import all_among
 from orchestrator.history.analysis.periods import LATELY, RECENTLY
-from orchestrator.history.store.loading import StoredResult, with_test
+from orchestrator.history.store.loading import Card, StoredResult, with_test
 from orchestrator.history.tries import Error
 from orchestrator.results.combine import TestKey
 
@@ -52,6 +52,9 @@ class Trail:
 
     def errors_in(self, result: StoredResult) -> list[Error]:
         return result.troubled[self.test].errors if self.test in result.troubled else []
+
+    def rival_cards(self) -> list[Card]:
+        return self._cards.rivals(self.results[-1], self.test)
 
     def streak(self, errors: Sequence[Error] | None = None) -> list[StoredResult]:
         """Its present run of failures, oldest first. With `errors`, as far back as it had those."""

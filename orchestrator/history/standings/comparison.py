@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from orchestrator.history.analysis.likeness import all_among
-from orchestrator.history.analysis.phrases import failing_since, first_line, flaky, source_of
+from orchestrator.history.analysis.phrases import failing_since, first_line, flaky, other_packages, source_of
 from orchestrator.history.analysis.trail import Tally, Trail
 from orchestrator.history.standings.baseline import Baseline
 from orchestrator.history.standings.evidence import Evidence
 from orchestrator.history.standings.failures import Failed
-from orchestrator.history.standings.past import machines_fault, other_packages
+from orchestrator.history.standings.past import machines_fault
 from orchestrator.history.store.loading import StoredResult
 from orchestrator.history.tries import Error
 from orchestrator.results.record import ONLY_FAILED_TESTS, Standing

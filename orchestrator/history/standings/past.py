@@ -1,16 +1,22 @@
 """Where a failure stands among the earlier runs of its branch, when no baseline is given."""
 
-import json
 from collections.abc import Sequence
 
 from orchestrator.history.analysis.likeness import all_among
 from orchestrator.history.analysis.periods import day_of
-from orchestrator.history.analysis.phrases import failing_since, first_line, flaky, source_of
+from orchestrator.history.analysis.phrases import (
+    failing_since,
+    first_line,
+    flaky,
+    other_packages,
+    other_suspects,
+    rival_cards,
+    source_of,
+)
 from orchestrator.history.analysis.trail import Trail
 from orchestrator.history.standings.evidence import Evidence
 from orchestrator.history.standings.failures import Failed
 from orchestrator.history.store.loading import StoredResult
-from orchestrator.util.text import abbreviated_list
 
 
 def among_earlier_runs(failed: Failed, earlier: Sequence[StoredResult], evidence: Evidence) -> str:
@@ -23,7 +29,8 @@ def among_earlier_runs(failed: Failed, earlier: Sequence[StoredResult], evidence
     if trail.state(evidence.now) == "flaky":
         return f"flaky: {flaky(trail.tally())}"
     if before.streak(failed.errors):
-        return failing_since(trail.streak(failed.errors))
+        streak = trail.streak(failed.errors)
+        return failing_since(streak) + other_suspects(trail, streak)
     if streak := before.streak():
         return f"new: at {source_of(streak[-1])} it failed in another way ({first_line(before.errors_in(streak[-1]))})"
     passes = [result for result in before.results if not result.fails(failed.key)]
@@ -32,7 +39,7 @@ def among_earlier_runs(failed: Failed, earlier: Sequence[StoredResult], evidence
     text = f"new: it passed at {source_of(passes[-1])} on {day_of(passes[-1].run.started)}"
     if alike := [result for result in before.failed if all_among(failed.errors, before.errors_in(result))]:
         text += f", though it had failed so at {source_of(alike[-1])}"
-    return text + other_packages(passes[-1], failed.own[-1])
+    return text + other_packages(passes[-1], failed.own[-1]) + rival_cards(trail)
 
 
 def machines_fault(failed: Failed, evidence: Evidence) -> str | None:
@@ -41,11 +48,3 @@ def machines_fault(failed: Failed, evidence: Evidence) -> str | None:
     if suspicion := evidence.cards.blamed(failed.own[-1], failed.key):
         return f"unknown: {suspicion.card.id} is suspect, since {suspicion.evidence}"
     return None
-
-
-def other_packages(then: StoredResult, now: StoredResult) -> str:
-    """The end of a sentence about a pass, since a package may be at fault and not the source."""
-    if then.packages == now.packages:
-        return ""
-    differing = {name for name, _ in json.loads(then.packages).items() ^ json.loads(now.packages).items()}
-    return f", with other versions of {abbreviated_list(sorted(differing))}"

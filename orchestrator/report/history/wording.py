@@ -7,8 +7,9 @@ from typing import NamedTuple
 from orchestrator.history.analysis.changes import Slowdown, Vanished
 from orchestrator.history.analysis.overview import Overview, Troubled, total
 from orchestrator.history.analysis.periods import RECENTLY, day_of
-from orchestrator.history.analysis.phrases import failing_since, first_line, source_of
+from orchestrator.history.analysis.phrases import failing_since, first_line, other_suspects, source_of
 from orchestrator.history.store.loading import WHOLE_CELL, StoredResult
+from orchestrator.results.analysis.failures import function_of
 from orchestrator.util.text import abbreviated_list, counted, duration
 
 
@@ -71,14 +72,16 @@ def _in(cells: Sequence[str]) -> str:
 
 
 def _failing(troubled: Sequence[Troubled]) -> Iterator[Entry]:
-    """The newest trouble first."""
-    alike: dict[tuple[str, str], list[Troubled]] = defaultdict(list)
+    """The newest trouble first. One assertion is told once, for all the parameters that it fails for."""
+    alike: dict[tuple[str, str, str], list[Troubled]] = defaultdict(list)
     for each in sorted(troubled, key=lambda each: -each.streak[0].run.started):
-        alike[name_of(each), source_of(each.streak[0])].append(each)
-    for (name, _), some in alike.items():
+        statement = each.trail.errors_in(each.streak[-1])[-1].statement
+        alike[function_of(name_of(each)), statement, source_of(each.streak[0])].append(each)
+    for some in alike.values():
         trail, streak = some[0].trail, some[0].streak
-        where = _in([each.cell for each in some])
-        yield Entry(name, [f"{failing_since(streak)}, {where}", first_line(trail.errors_in(streak[-1]))])
+        names = abbreviated_list(list(dict.fromkeys(map(name_of, some))), 1)
+        since = f"{failing_since(streak)}, {_in([each.cell for each in some])}{other_suspects(trail, streak)}"
+        yield Entry(names, [since, first_line(trail.errors_in(streak[-1]))])
 
 
 def _flaky(troubled: Sequence[Troubled]) -> Iterator[Entry]:

@@ -45,6 +45,8 @@ class CellChange(_Move, kw_only=True):
     environment: list[Change]
     #: The card and the host. They change from run to run, so alone they make no cell a changed one.
     machine: list[Change] = []
+    #: The cards of a cell that fails now.
+    failed_on: list[str] = []
 
 
 class Difference(Struct, kw_only=True):
@@ -63,6 +65,8 @@ def compare(old: Results, new: Results) -> Difference:
     for each in changed:
         if each.old and each.new and (each.old != each.new or each.tests):
             each.machine = machine_changes(old_sites.last(before[each.id]), new_sites.last(after[each.id]))
+        if each.evidence and after[each.id].attempts:
+            each.failed_on = after[each.id].attempts[-1].gpus
     run = _known_changes(_run_facts(old), _run_facts(new))
     if old.source and new.source:
         run += _changes(_uncommitted(old.source.changed), _uncommitted(new.source.changed))
