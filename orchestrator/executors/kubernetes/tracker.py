@@ -98,7 +98,9 @@ class Tracker:
         with self._lock:
             orders = self._orders = [order for order in self._orders if not order.ended.done()]
         for name in {order.namespace for order in orders} - self._namespaces.keys():
-            self._namespaces[name] = Namespace(self._api, name, self.selector, self._over)
+            self._namespaces[name] = Namespace(
+                self._api, name, self.selector, self._over, only_lists=self._only_submits
+            )
         if not all(namespace.is_listed() for namespace in self._namespaces.values()):
             return
         for order in orders:

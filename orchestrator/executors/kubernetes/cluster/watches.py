@@ -27,7 +27,16 @@ class Seen(NamedTuple):
 class Mirror:
     """Keeps up with one kind of object, in a thread of its own, and files each under the name of its Job."""
 
-    def __init__(self, api: Api, path: str, selector: str, job_of: Callable[[Object], str], over: threading.Event):
+    def __init__(
+        self,
+        api: Api,
+        path: str,
+        selector: str,
+        job_of: Callable[[Object], str],
+        over: threading.Event,
+        only_lists: bool,
+    ) -> None:
+        self._only_lists = only_lists
         self._api = api
         self._path = path
         self._selector = selector
@@ -48,6 +57,8 @@ class Mirror:
     def _follow(self) -> None:
         while not self._over.is_set():
             version = self._list()
+            if self._only_lists:
+                return
             try:
                 while version and not self._over.is_set():
                     version = self._watch(version)
@@ -92,13 +103,13 @@ class Mirror:
 
 
 class Namespace:
-    """The run's part of a namespace. It is followed until `over` is set."""
+    """The run's part of a namespace. It is followed until `over` is set, or with `only_lists` looked at once."""
 
-    def __init__(self, api: Api, name: str, selector: str, over: threading.Event) -> None:
+    def __init__(self, api: Api, name: str, selector: str, over: threading.Event, *, only_lists: bool) -> None:
         self._impatient = api.with_patience(0)
         self._name = name
-        self.jobs = Mirror(api, jobs_path(name), selector, lambda job: job["metadata"]["name"], over)
-        self.pods = Mirror(api, core_path(name, "pods"), selector, _job_of_pod, over)
+        self.jobs = Mirror(api, jobs_path(name), selector, lambda job: job["metadata"]["name"], over, only_lists)
+        self.pods = Mirror(api, core_path(name, "pods"), selector, _job_of_pod, over, only_lists)
         self._events: dict[str, tuple[float, dict[str, str]]] = {}
 
     def is_listed(self) -> bool:
