@@ -40,7 +40,7 @@ class CellProcess:
 
             use_ccache(self.env)
         with open(os.path.join(self.records, protocol.PYTEST_JOB), "w") as file:
-            for_pytest = {key: self.job[key] for key in ("rules", "versions", "narrowed", "chunk") if key in self.job}
+            for_pytest = {key: self.job[key] for key in protocol.FOR_PYTEST if key in self.job}
             file.write(json.dumps({"source": os.getcwd(), **for_pytest}))
 
     def run(self, commands: list[str]) -> int:

@@ -2,17 +2,22 @@
 
 import dataclasses
 import logging
+import tempfile
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from orchestrator.agent.plugin.hwmatrix_pytest.protocol import mark_of
 from orchestrator.attempts.backend_errors import diagnose_error
 from orchestrator.attempts.canaries import ProvenGpus
+from orchestrator.attempts.checkpoints import now_and_then
 from orchestrator.attempts.events import Progress
-from orchestrator.attempts.jobs import baseline_file, has_full_canary, make_job, setting_of
+from orchestrator.attempts.jobs import has_full_canary, make_job, ranks_of, setting_of
+from orchestrator.attempts.keeping import Keeping
 from orchestrator.attempts.masking import keep_artifacts, masked_records
 from orchestrator.attempts.work import Allocation, Work
 from orchestrator.backends.api import Backend
@@ -22,14 +27,15 @@ from orchestrator.errors import BackendError, Cancelled, JobCutShort, MissingMou
 from orchestrator.judging.attempt_record import AppliedVerdict, AttemptFailure, AttemptRecord
 from orchestrator.judging.job_records import done_file, read_records
 from orchestrator.judging.judge import judge, only_tests_failed
+from orchestrator.judging.kept_passes import has_lost_a_rank
 from orchestrator.judging.observation import Observation
 from orchestrator.judging.proofs.environment import wrong_when_built, wrong_when_run
 from orchestrator.judging.proofs.failures import failures_of_programs, failures_of_runners
+from orchestrator.judging.proofs.tests_ran import is_narrowed
 from orchestrator.judging.reported_test import ReportedTest
 from orchestrator.judging.shares import share_of
 from orchestrator.judging.test_results import TestResults
 from orchestrator.plan.verdicts import facts_at_run_time, in_force
-from orchestrator.results.identity import narrows
 from orchestrator.results.record import Attempt
 from orchestrator.util.logfile import KEPT_BYTES, LogFile
 from orchestrator.util.secrets import Secrets
@@ -64,24 +70,24 @@ class _AttemptRun:
         self._folder = work.folder(bench.out)
         facts = facts_at_run_time(work.cell, work.environment.packages, place.gpus)
         self._verdicts = in_force(work.cell, bench.today, facts)
-        # After a known flake or an eviction only what has not passed runs again. Otherwise the cell starts over.
-        last = work.earlier[-1] if work.earlier else AttemptRecord()
-        carried = last if last.is_known_flake or last.was_cut_short else AttemptRecord()
-        self._tests = TestResults([AppliedVerdict.of(rule) for rule in self._verdicts.tests], carried.tests)
+        setting = setting_of(bench.backend.name, work.cell, work.environment, place.gpus)
+        self._keeping = Keeping(work, setting)
+        self._is_narrowed = is_narrowed(work.cell, bench.args)
+        self._rules = [AppliedVerdict.of(rule) for rule in self._verdicts.tests]
+        self._ranks = ranks_of(work.cell, place.gpus) or 1
+        self._tests = TestResults(self._rules, self._keeping.carried)
         #: What failed beside the tests in the jobs before a restart, which is no second chance.
         self._failed_before: list[Diagnosis] = []
-        kept = self._tests.settled_keys()
         self._attempt = Attempt(
             started=time.time(),
             gpus=[gpu.id for gpu in place.gpus],
             gpu_share=work.need.share if place.shared else 1.0,
-            kept_seconds=round(sum(test.result.seconds for test in carried.tests if test.key in kept), 3),
         )
-        setting = setting_of(bench.backend.name, work.cell, work.environment, place.gpus)
         self._record = AttemptRecord(
             setting=replace(setting, shared_gpu=place.shared),
-            wrong_version=carried.wrong_version,
-            min_tests=0 if narrows(bench.args) else work.cell.settings.min_tests,
+            failed_when_stopped=self._keeping.failed_when_stopped,
+            has_only_some=work.cell.only is not None,
+            min_tests=0 if self._is_narrowed else work.cell.settings.min_tests,
         )
 
     def execute(self) -> AttemptRecord:
@@ -99,6 +105,7 @@ class _AttemptRun:
         except MissingMount as missing:
             return replace(record, refusal=Refusal("unavailable", str(missing)))
         attempt.seconds = round(time.monotonic() - started, 3)
+        attempt.kept_seconds, record.kept_passes = self._keeping.seconds, self._keeping.left_any_out
         if record.failure:
             attempt.cause, attempt.evidence = record.failure.cause, record.failure.evidence
         return replace(
@@ -131,12 +138,12 @@ class _AttemptRun:
         return AttemptFailure(diagnosis.cause, diagnosis.evidence, is_unexplained_start=is_unexplained)
 
     def _run_until_settled(self, log: LogFile) -> AttemptFailure | None:
-        done = self._tests.settled_keys()
+        done = self._keeping.keys
         while True:
             seen = self._run_job(log, done)
             crashed = self._crash_to_get_past(seen)
             if crashed is None:
-                failure = judge(seen, self._tests, self._failed_before)
+                failure = self._keeping.weighed(judge(seen, self._tests, self._failed_before), seen)
                 self._attempt.only_tests_failed = failure is not None and only_tests_failed(seen, self._tests, failure)
                 return failure
             if self._attempt.restarts == MOST_RESTARTS:
@@ -148,10 +155,14 @@ class _AttemptRun:
             self._failed_before += failures_of_runners(seen) + failures_of_programs(seen)
             self._attempt.restarts += 1
             done |= {test.key for test in seen.records.tests if test.outcome != "not-run"}
-            log.say(f"{crashed.id} did not finish; the remaining tests go on in a fresh start")
+            what = "did not finish" if crashed.outcome == "running" or crashed.crashed else "left the GPU unusable"
+            log.say(f"{crashed.id} {what}; the remaining tests go on in a fresh start")
 
     def _crash_to_get_past(self, seen: Observation) -> ReportedTest | None:
-        """The test that took its process down, if a fresh job would find out more."""
+        """The test that took its process down or poisoned it, if a fresh job would find out more."""
+        poisoning = {session.poisoned_by for session in seen.records.sessions}
+        if guilty := next((test for test in seen.records.tests if test.id in poisoning), None):
+            return guilty
         some_are_left = bool(self._tests.not_run())
         crashed = [test for test in seen.records.tests if test.outcome == "running"]
         if not crashed and some_are_left:  # xdist replaces only so many workers.
@@ -170,10 +181,11 @@ class _AttemptRun:
         log.mark()
         _log.debug("%s starts a job in %s", self._work, job.environment.name)
         try:
-            job_exit = bench.backend.runtime.run(job, log.write, out)
+            with now_and_then(lambda: self._checkpoint(out)) if self._work.checkpoint else nullcontext():
+                job_exit = bench.backend.runtime.run(job, log.write, out)
             records = masked_records(read_records(out), bench.secrets)
-        except JobCutShort:
-            self._keep_finished_tests(out, log)
+        except (JobCutShort, Cancelled):
+            self._enter_tests(self._finished_in(out))
             raise
         finally:
             for path, was_masked in keep_artifacts(out, bench.secrets).items():
@@ -185,30 +197,57 @@ class _AttemptRun:
             bench.proven.add(self._work, gpus)
         self._record.gpu_verified = bool(gpus) and has_full_canary(cell) and (was_proven or records.canary == "passed")
         canary_due = bool(job.instructions.canaries or job.instructions.canary_commands)
-        seen = Observation(job_exit, records, log.tail(2 * KEPT_BYTES), cell.settings, canary_due, narrows(bench.args))
+        seen = Observation(job_exit, records, log.tail(2 * KEPT_BYTES), cell.settings, canary_due, self._is_narrowed)
         seen = dataclasses.replace(seen, is_chunk=cell.chunk is not None)
         self._enter(seen)
         return seen
 
-    def _keep_finished_tests(self, out: Path, log: LogFile) -> None:
-        """The test that was running is not to blame."""
+    def _finished_in(self, out: Path) -> Observation:
+        """Of a job that did not get to its end. The test that was running is not to blame."""
         records = masked_records(read_records(out), self._bench.secrets)
         finished = tuple(test for test in records.tests if test.outcome not in ("running", "not-run"))
-        seen = Observation(JobExit(exit_code=1), replace(records, tests=finished), log.tail(), self._work.cell.settings)
-        self._tests.enter(finished, seen.diagnose_test)
-        self._record.was_cut_short = True
+        return Observation(JobExit(exit_code=1), replace(records, tests=finished), "", self._work.cell.settings)
+
+    def _checkpoint(self, out: Path) -> None:
+        """The records are not masked yet, so they stay out of the run's folder."""
+        work = self._work
+        with tempfile.TemporaryDirectory() as folder:
+            self._bench.backend.runtime.copy_records(out, Path(folder))
+            seen = self._finished_in(Path(folder))
+        is_wrong = wrong_when_run(work.cell, work.environment, seen.records) or has_lost_a_rank(
+            seen.records, self._ranks
+        )
+        if work.checkpoint and self._record.has_passes_to_trust and not is_wrong:
+            tests = TestResults(self._rules, self._tests.all())
+            tests.enter(seen.records.tests, seen.diagnose_test)
+            work.checkpoint(tests.all())
 
     def _enter(self, seen: Observation) -> None:
-        work, record = self._work, self._record
-        self._tests.enter(seen.records.tests, seen.diagnose_test)
+        record, sessions = self._record, seen.records.sessions
+        self._enter_tests(seen)
+        if sessions and self._bench.args and _reached_the_last_command(seen):
+            given = {mark for session in sessions for mark in session.args}
+            record.missed_args = given.isdisjoint(map(mark_of, self._bench.args))
         record.saw_runner |= bool(seen.records.sessions or any(seen.summaries))
         record.counts = seen.counts
         record.share = share_of(seen) if seen.is_chunk else None
         record.was_dealt_nothing |= seen.was_dealt_nothing
+
+    def _enter_tests(self, seen: Observation) -> None:
+        work, record = self._work, self._record
+        self._tests.take_over(self._keeping.left_out_of(seen))
+        self._tests.enter(seen.records.tests, seen.diagnose_test)
+        record.lost_a_rank |= has_lost_a_rank(seen.records, self._ranks)
         record.wrong_version = record.wrong_version or wrong_when_run(work.cell, work.environment, seen.records)
 
     def _job(self, done: set[str], *, canary: bool) -> Job:
         work, place = self._work, self._place
         args, rules = self._bench.args, self._verdicts.tests
         job = make_job(work.cell, work.environment, place.gpus, args=args, rules=rules, canary=canary)
-        return replace(job, lease_descriptors=place.descriptors, files=done_file(done) | baseline_file(work.cell))
+        return replace(job, lease_descriptors=place.descriptors, files=job.files | done_file(done))
+
+
+def _reached_the_last_command(seen: Observation) -> bool:
+    """With every pytest begun, since one that failed on its options has not said which it had."""
+    is_at_the_end = seen.records.commands_finished >= len(seen.settings.run) - 1
+    return is_at_the_end and all(session.began for session in seen.records.sessions)

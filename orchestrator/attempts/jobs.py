@@ -3,19 +3,17 @@
 import math
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from orchestrator.agent.plugin.hwmatrix_pytest import protocol
-from orchestrator.backends.job import Cache, Environment, Instructions, Job, TestRule
+from orchestrator.backends.job import Cache, Environment, Instructions, Job, TestRule, Workers
 from orchestrator.hardware.model import Gpu
 from orchestrator.judging.attempt_record import Setting
 from orchestrator.judging.proofs.environment import names_to_check
+from orchestrator.judging.proofs.tests_ran import is_narrowed
 from orchestrator.leases.pool import Need
-from orchestrator.plan.cell import Cell, EnvChange, ForBaseline, Verdict
+from orchestrator.plan.cell import Cell, EnvChange, Verdict
 from orchestrator.plan.matrix.vocabulary import variable_for
 from orchestrator.plan.settings.variables import overlaid
 from orchestrator.plan.verdicts import facts_at_run_time
-from orchestrator.results.identity import narrows
 from orchestrator.results.record import Device, Image
 from orchestrator.util.digests import digest
 from orchestrator.util.encoding import encode
@@ -60,10 +58,24 @@ def has_full_canary(cell: Cell) -> bool:
     return bool(cell.settings.canary) or len(canaries_of(cell)) == len(cell.builds) > 0
 
 
-def baseline_file(cell: Cell) -> dict[str, bytes]:
-    """For `Job.files`. Ranks wait for each other, so one that has failed must not go on."""
-    wanted = replace(cell.for_baseline, goes_on=False) if cell.settings.ranks else cell.for_baseline
-    return {} if wanted == ForBaseline() else {f"{protocol.RECORDS}/{protocol.FOR_BASELINE}": encode(wanted)}
+def ranks_of(cell: Cell, gpus: Sequence[Gpu]) -> int | None:
+    return max(1, len(gpus)) if cell.settings.ranks == "per-gpu" else cell.settings.ranks
+
+
+def _files(cell: Cell) -> dict[str, bytes]:
+    files = {}
+    if cell.for_baseline.goes_on and not cell.settings.ranks:  # Ranks wait for each other, so none may go on alone.
+        files[f"{protocol.RECORDS}/{protocol.FOR_BASELINE}"] = encode(cell.for_baseline)
+    if cell.only and cell.only.ids:
+        files[f"{protocol.RECORDS}/{protocol.ONLY}"] = encode(cell.only.ids)
+    return files
+
+
+def _workers(cell: Cell, gpus: Sequence[Gpu]) -> Workers | None:
+    wanted = cell.settings.workers
+    count = len(gpus) if wanted == "per-gpu" else wanted or 0
+    variable = "ROCR_VISIBLE_DEVICES" if cell.hardware.vendor == "amd" else "CUDA_VISIBLE_DEVICES"
+    return Workers(count=count, gpus=len(gpus), variable=variable) if count > 1 else None
 
 
 def make_job(
@@ -96,14 +108,18 @@ def make_job(
         shm=settings.shm,
         network=settings.network,
         docker=settings.docker,
+        files=_files(cell),
         instructions=Instructions(
             timeout=settings.timeout,
             canaries=canaries_of(cell) if canary and gpus else (),
             canary_commands=settings.canary if canary and gpus else (),
             versions=names_to_check(cell),
-            narrowed=narrows(args),
+            narrowed=is_narrowed(cell, args),
+            patterns=cell.only.patterns if cell.only else (),
+            test_timeout=settings.test_timeout,
+            workers=_workers(cell, gpus),
             chunk=cell.cut if cell.chunk else None,
-            ranks=max(1, len(gpus)) if settings.ranks == "per-gpu" else settings.ranks,
+            ranks=ranks_of(cell, gpus),
             launcher=settings.launcher,
             pin_ranks=settings.affinity == "launcher",
             artifacts=settings.artifacts,
@@ -123,8 +139,9 @@ def _cpu_variables(cell: Cell, gpus: Sequence[Gpu]) -> dict[str, str]:
     settings = cell.settings
     if not settings.cpus:
         return {}
-    ranks = len(gpus) if settings.ranks == "per-gpu" else settings.ranks
-    share = max(1, math.ceil(settings.cpus) // (ranks or 1))
+    ranks = ranks_of(cell, gpus)
+    workers = _workers(cell, gpus)
+    share = max(1, math.ceil(settings.cpus) // (workers.count if workers else ranks or 1))
     return dict.fromkeys(("PYTEST_XDIST_AUTO_NUM_WORKERS", "OMP_NUM_THREADS", "PYTHON_CPU_COUNT"), str(share))
 
 
@@ -136,7 +153,7 @@ def _variables(cell: Cell, gpus: Sequence[Gpu]) -> dict[str, EnvChange]:
         index, count = cell.chunk
         values.update(HWMATRIX_CHUNK=str(index), HWMATRIX_CHUNKS=str(count))
         values.update(GTEST_SHARD_INDEX=str(index - 1), GTEST_TOTAL_SHARDS=str(count))
-    shares = cell.settings.gpus != "all" and cell.settings.gpus < 1
+    shares = _workers(cell, gpus) or (cell.settings.gpus != "all" and cell.settings.gpus < 1)
     for build in cell.builds:
         values.update(build.env)
         if gpus:

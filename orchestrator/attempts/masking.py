@@ -28,6 +28,9 @@ def masked_records(records: JobRecords, secrets: Secrets) -> JobRecords:
         tests=tuple(map(masked, records.tests)),
         failed_output=records.failed_output and mask(records.failed_output),
         later_ranks=tuple(each._replace(output=mask(each.output)) for each in records.later_ranks),
+        sessions=tuple(
+            replace(each, poisoned_by=each.poisoned_by and mask(each.poisoned_by)) for each in records.sessions
+        ),
         problems=tuple(map(mask, records.problems)),
     )
 

@@ -1,14 +1,14 @@
 """What an executor is asked for, and what it gives an attempt to run on."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.attempts.jobs import need_of
 from orchestrator.backends.job import Environment
 from orchestrator.hardware.model import Gpu
-from orchestrator.judging.attempt_record import AttemptRecord
+from orchestrator.judging.attempt_record import AttemptRecord, JudgedTest
 from orchestrator.leases.pool import Need
 from orchestrator.plan.cell import Cell
 
@@ -32,6 +32,10 @@ class Work:
     #: Which run of a repeated cell it belongs to, from 1.
     repeat: int | None = None
     earlier: tuple[AttemptRecord, ...] = ()
+    #: The tests that had finished when a run with the same inputs was stopped.
+    taken_up: tuple[JudgedTest, ...] = ()
+    #: Hears now and then, in another thread, of the tests that have finished.
+    checkpoint: Callable[[Sequence[JudgedTest]], None] | None = None
 
     def __str__(self) -> str:
         run = f" of run {self.repeat}" if self.repeat else ""

@@ -91,6 +91,10 @@ class Runtime(ABC):
         Raises `BackendError` if it did not start, or if its end or its output was not seen.
         """
 
+    def copy_records(self, out: Path, to: Path) -> None:
+        """Called in another thread: the agent's records so far, of the job that is running for `out`. Or none."""
+        return
+
     @abstractmethod
     def describe(self, job: Job) -> str:
         """One shell line that runs the job once its environment is built. It needs no `open`."""

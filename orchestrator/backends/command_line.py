@@ -81,7 +81,7 @@ def launch(job: Job, places: Places, *, in_container: bool) -> Launch:
     commands = _commands(job, places)
     if job.interactive:
         env["HWMATRIX_INTERACTIVE"] = "1"
-        commands = [_shell(job.cell, commands)]
+        commands = commands if job.skips_shell else [_shell(job.cell, commands)]
     return Launch(("sh", f"{places.agent}/start", *commands), env, os.path.normpath(f"{places.source}/{job.workdir}"))
 
 

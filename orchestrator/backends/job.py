@@ -44,6 +44,15 @@ class TestRule(Struct, frozen=True):
     patterns: tuple[str, ...]
 
 
+class Workers(Struct, frozen=True, kw_only=True):
+    """pytest-xdist's."""
+
+    count: int
+    #: How many GPUs they are dealt to, and the variable that chooses among those.
+    gpus: int
+    variable: str
+
+
 class Instructions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the agent is to do, which reaches it as JSON in $HWMATRIX_JOB."""
 
@@ -60,6 +69,10 @@ class Instructions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     narrowed: bool = False
     #: Which of the tests are this job's, if it is one chunk of a cell.
     chunk: Cut | None = None
+    #: If there are any, pytest runs only the tests that match one.
+    patterns: tuple[str, ...] = ()
+    test_timeout: float | None = None
+    workers: Workers | None = None
     ranks: int | None = None
     launcher: Literal["env", "mpi"] = "env"
     #: Whether the launcher pins ranks to CPUs.
@@ -117,6 +130,8 @@ class Job(Struct, frozen=True, kw_only=True):
     files: dict[str, bytes] = {}
     #: Whether to start a shell on the user's terminal instead, with the commands in its history.
     interactive: bool = False
+    #: Whether it is the commands themselves that get the terminal then.
+    skips_shell: bool = False
     #: Whether to work in the project's own folder, and not in a copy.
     in_place: bool = False
     is_install: bool = False

@@ -147,5 +147,7 @@ def print_commands(project: Project, selection: Selection, options: argparse.Nam
     for line in lines:
         name = "{} chunk {}/{}".format(line.id, *line.chunk) if line.chunk else line.id
         print(f"# {name}\n{line.command}" if line.command else f"# {name}: {' '.join(str(line.reason).split())}")
+    if any(cell.only and cell.only.ids for cell in selection.cells):
+        print("note: these lines run all tests; a run hands the failed ones over in a file", file=sys.stderr)
     print_lines(map(escape_line, [*selection.notices, *([price_in_words(prices)] if prices else [])]), sys.stderr)
     return Exit.OK

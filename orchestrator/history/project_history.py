@@ -13,17 +13,24 @@ from orchestrator.history.store.adding import Adder, runs_in
 from orchestrator.history.store.checkouts import Memory, read_memory, remove_side_files, with_side_files, write_memory
 from orchestrator.history.store.database import StoreUnusable, reading, writing
 from orchestrator.history.store.projects import ProjectKey, find_projects
+from orchestrator.judging.attempt_record import JudgedTest
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
 from orchestrator.plan.cuts import Times
 from orchestrator.results.record import FAILING, CellResult, Results
 from orchestrator.source.checkout import describe_checkout, path_in_repository
 from orchestrator.util import paths
+from orchestrator.util.encoding import encode
 
 
 class _Pass(msgspec.Struct):
     key: str
     result: CellResult
+
+
+class _Unfinished(msgspec.Struct):
+    key: str
+    tests: tuple[JudgedTest, ...]
 
 
 class History:
@@ -105,6 +112,20 @@ class History:
     def forget_pass(self, cell_id: str) -> None:
         with suppress(OSError):
             (self._folder / "passes" / cell_id).unlink()
+
+    def find_unfinished(self, cell_id: str, key: str) -> tuple[JudgedTest, ...]:
+        """The tests that had finished when a run of the cell with these inputs was stopped."""
+        with suppress(OSError, msgspec.DecodeError):
+            kept = msgspec.json.decode((self._folder / "unfinished" / cell_id).read_bytes(), type=_Unfinished)
+            return kept.tests if kept.key == key else ()
+        return ()
+
+    def keep_unfinished(self, cell_id: str, key: str, tests: Sequence[JudgedTest]) -> None:
+        self._write(f"unfinished/{cell_id}", encode(_Unfinished(key, tuple(tests))))
+
+    def forget_unfinished(self, cell_id: str) -> None:
+        with suppress(OSError):
+            (self._folder / "unfinished" / cell_id).unlink()
 
     def _write(self, name: str, content: bytes) -> None:
         with suppress(OSError):

@@ -123,8 +123,16 @@ class AttemptRecord(Struct, kw_only=True):
     #: The verdicts on tests, each with whether it matched any.
     test_rules: list[tuple[AppliedVerdict, bool]] = []
     gpu_verified: bool = False
-    #: Whether it was ended from outside, and `tests` holds those that had finished by then.
-    was_cut_short: bool = False
+    #: Whether pytest left out tests that had passed in an earlier attempt or run.
+    kept_passes: bool = False
+    #: Whether some rank never got as far as the others, so that a test may have passed on only some.
+    lost_a_rank: bool = False
+    #: How tests had failed in the stopped run that it took up.
+    failed_when_stopped: tuple[Finding, ...] = ()
+    #: Whether the run is narrowed by --test or --failed-tests.
+    has_only_some: bool = False
+    #: Whether a pytest ran, and none got the arguments after `--`.
+    missed_args: bool = False
     #: Whether any test runner was seen.
     saw_runner: bool = False
     counts: Counts = Counts()
@@ -145,6 +153,10 @@ class AttemptRecord(Struct, kw_only=True):
     def is_known_flake(self) -> bool:
         """Whether `flaky` rules cover all that went wrong."""
         return self.failure is not None and all(map(self.is_flaky, self.failure.each()))
+
+    @property
+    def has_passes_to_trust(self) -> bool:
+        return not (self.wrong_version or self.lost_a_rank)
 
     @property
     def tests_ran(self) -> int:

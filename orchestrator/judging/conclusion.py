@@ -120,6 +120,8 @@ def _outcome(record: AttemptRecord) -> _Outcome:
     if record.all_skipped:
         has_tests = record.tests or record.counts.skipped
         left = f"every test was left to other {'chunks' if record.share else 'shards'}"
+        if record.has_only_some:
+            left = "it has none of the tests that were asked for"
         return _Outcome("skipped", "every test was skipped" if has_tests else left)
     if record.verdict and record.verdict.kind == "xfail" and record.verdict.strict:
         return _Outcome("failed", strict_rule_broken(record.verdict), "test")

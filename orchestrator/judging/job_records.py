@@ -46,6 +46,10 @@ class Session(Struct, frozen=True, kw_only=True):
     installed: Installed | None = None
     #: Whether a plugin failed it, as for too little coverage.
     failed_beyond_tests: bool = False
+    #: The test after which it stopped, since the GPU had become unusable for the process.
+    poisoned_by: str | None = None
+    #: Its arguments, as `protocol.mark_of` gives them.
+    args: tuple[int, ...] = ()
     #: In a chunk: the tests that it collected, and those that it took.
     dealt: tuple[Tally, Tally] | None = None
 
@@ -72,6 +76,10 @@ class JobRecords(Struct, frozen=True, kw_only=True):
     venvs: dict[str, dict[str, str]] = {}
     sessions: tuple[Session, ...] = ()
     tests: tuple[ReportedTest, ...] = ()
+    #: The keys of those that were collected and left out, since they were done.
+    left_out: frozenset[str] = frozenset()
+    #: Why the environment cannot do what the cell's settings ask.
+    unfit: str | None = None
     #: Whether there is JUnit XML, even with no test in it.
     has_report: bool = False
     #: Why `tests` may be incomplete.
@@ -113,6 +121,8 @@ def gather_records(
         venvs={event.path: event.packages for event in events["venv"]},
         sessions=tuple(map(_session, runs)),
         tests=tuple(tests),
+        left_out=frozenset(key for run in runs for key in run.left_out),
+        unfit=next((event.text for event in events["unfit"]), None),
         has_report=bool(reports),
         problems=tuple(problems),
     )
@@ -142,6 +152,8 @@ def _session(run: PytestRun) -> Session:
         failed_beyond_tests=run.failed_beyond_tests,
         installed=run.installed,
         dealt=run.dealt,
+        poisoned_by=run.poisoned_by,
+        args=run.header.args,
     )
 
 

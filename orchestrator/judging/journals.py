@@ -26,8 +26,10 @@ _PYTEST_FRAME = re.compile(r'\n  File "[^"\n]*/(?:_pytest|pluggy|xdist|execnet|h
 _MOST_FAILURES = 50
 #: pytest adds this to the failures of a test's subtests.
 _OF_SUBTESTS = re.compile(r"contains \d+ failed subtests?")
-#: Why a pytest had no test: its files skipped themselves, other shards got them, or -m or -k left none.
-WhyEmpty = Literal["skipped", "elsewhere", "marker", "keyword"]
+#: Why a pytest had no test: its files skipped themselves, other shards got them, or -m, -k or --test left none.
+WhyEmpty = Literal["skipped", "elsewhere", "marker", "keyword", "unmatched"]
+#: How the stacks that are taken at the `test_timeout` begin.
+_TIME_WAS_UP = re.compile(r"Timeout \([^)\n]*\)!\n?")
 _Count = Annotated[int, Meta(ge=0)]
 #: Within one run of one test, a later report replaces an earlier one only if it is worse.
 _SEVERITY: dict[Outcome, int] = {"not-run": 0, "passed": 1, "skipped": 2, "xfailed": 3, "failed": 4}
@@ -54,6 +56,7 @@ class Event(Struct, kw_only=True):
     collect_only: bool = False
     leaks_output: bool = False
     junit_prefix: str = ""
+    args: tuple[int, ...] = ()
     exit_status: int | None = None
     passed: bool = False
     output: str | None = None
@@ -101,6 +104,9 @@ class PytestRun:
     failed_beyond_tests: bool = False
     installed: Installed | None = None
     dealt: tuple[Tally, Tally] | None = None
+    poisoned_by: str | None = None
+    #: The keys of the tests that it collected and left out, since they were done.
+    left_out: set[str] = field(default_factory=set)
     tests: dict[str, ReportedTest] = field(default_factory=dict)
     failed_at: dict[str, float] = field(default_factory=dict)
     _running: set[str] = field(default_factory=set)
@@ -116,6 +122,10 @@ class PytestRun:
             self.failed_beyond_tests = True
         elif event.event == "dealt":
             self.dealt = event.found, event.taken
+        elif event.event == "poisoned":
+            self.poisoned_by = event.id
+        elif event.event == "done":
+            self.left_out.add(event.key)
         elif event.event == "installed":
             self.installed = Installed(event.python, packages=event.packages)
         elif event.event == "test" and test is None:
@@ -170,8 +180,9 @@ class PytestRun:
             self.tests[test_id] = replace(test, outcome="running", detail="", also=tuple(test.failures))
         for test in self.tests.values():
             if test.crashed or test.outcome == "running":
-                detail = "\n".join(filter(None, [test.detail, _stack_of(test.id, stack_files)]))
-                self.tests[test.id] = replace(test, detail=detail)
+                stack, limits = _TIME_WAS_UP.subn("", _stack_of(test.id, stack_files))
+                detail = "\n".join(filter(None, [test.detail, stack]))
+                self.tests[test.id] = replace(test, detail=detail, hung=limits > 0)
 
 
 def read_pytest_runs(records: list[Path], problems: list[str]) -> list[PytestRun]:

@@ -22,6 +22,8 @@ def judge(seen: Observation, tests: TestResults, earlier: Sequence[Diagnosis] = 
     """`earlier` is what failed in the attempt's jobs before this one, beside `tests`."""
     if seen.exit.exit_code == 0 and not seen.timed_out and seen.records.commands_finished < len(seen.settings.run):
         return AttemptFailure("config", _RECORDS_LOST)
+    if seen.records.unfit:
+        return AttemptFailure("config", seen.records.unfit)
     if seen.records.canary == "failed":
         found = seen.diagnose()
         cause: Cause = "incompatible" if found.cause == "test" else found.cause

@@ -75,8 +75,8 @@ class Observation:
 
     @property
     def was_dealt_nothing(self) -> bool:
-        """Whether some runner had no test since all went to other shards."""
-        if any(session.why_empty == "elsewhere" for session in self.records.sessions):
+        """Whether some runner had no test since all went to other shards, or none was asked for."""
+        if any(session.why_empty in ("elsewhere", "unmatched") for session in self.records.sessions):
             return True
         idle = [summary for own in self.summaries for summary in own if not (summary.ran or summary.skipped)]
         if self.is_chunk:
@@ -98,6 +98,8 @@ class Observation:
         return diagnosis
 
     def diagnose_test(self, test: ReportedTest) -> Diagnosis:
+        if test.hung and (limit := self.settings.test_timeout):
+            return Diagnosis("timeout", f"still running at the `test_timeout` of {limit:g} s")
         if test.outcome == "running":
             return self.as_crash(self.diagnose(test.rank))
         if test.crashed:

@@ -28,6 +28,8 @@ class ReportedTest(Struct, frozen=True, kw_only=True):
     rule: int | None = None
     #: Whether it took an xdist worker down.
     crashed: bool = False
+    #: Whether its process was ended at the `test_timeout`.
+    hung: bool = False
     #: Whether its pytest was never meant to run it, as under --collect-only.
     only_listed: bool = False
     #: Whether it stands for a file or a fixture that failed, and so is not reported when that works.

@@ -22,7 +22,7 @@ class RuleAudit:
         for rule, matched in last.test_rules:
             if matched:
                 self._matched.add(rule.place)
-            elif ran_to_its_end and not self._narrowed:
+            elif ran_to_its_end and not (self._narrowed or last.has_only_some):
                 self._tried[rule.place] = rule
         for test in last.tests:
             if test.surprise and test.verdict:

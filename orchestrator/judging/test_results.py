@@ -39,6 +39,12 @@ class TestResults:
             self._not_run.pop(test.key, None)
             self._tests[test.key] = self._judged(test, before, diagnose)
 
+    def take_over(self, tests: Iterable[JudgedTest]) -> None:
+        """Passes of an earlier run."""
+        for test in tests:
+            self._tests.setdefault(test.key, test)
+            self._matched.add(test.verdict)
+
     def __getitem__(self, key: str) -> JudgedTest:
         return self._tests[key]
 
@@ -108,7 +114,7 @@ def _fail(judged: JudgedTest, failures: list[tuple[ReportedTest, Diagnosis]]) ->
     # Reports show the last failure, and ranks that hang all say the same.
     by_message = {}
     for test, diagnosis in reversed(sorted(failures, key=lambda failure: failure[1] != worst)):  # noqa: C413
-        message = diagnosis.evidence if test.outcome == "running" else test.message
+        message = diagnosis.evidence if test.outcome == "running" or test.hung else test.message
         by_message[message] = Failure(
             message=message,
             detail=test.detail,

@@ -74,6 +74,8 @@ class Packages:
 
         `latest` is looked up for `python`, and pinned only if that is sure to be the environment's.
         """
+        if spec.has_workers and "pytest" in tools:
+            spec = dataclasses.replace(spec, pip=(*spec.pip, "pytest-xdist"))
         layers, wanted = [], self.wanted(spec)
         if conda := wanted.conda:
             layers.append(self._conda(conda))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from orchestrator.errors import Cause, Place
+from orchestrator.errors import RETRIED_CAUSES, Cause, Place
 from orchestrator.hardware.model import Hardware
 from orchestrator.spec.conditions import Condition
 
@@ -157,8 +157,12 @@ class Retry(Struct, frozen=True, kw_only=True):
     wait: float | None = None
     #: None is the causes that are retried by default.
     causes: tuple[Cause, ...] | None = None
+    tests: Literal["unfinished", "all"] = "unfinished"
     #: The user's regular expressions, each with its cause.
     patterns: tuple[tuple[str, Cause], ...] = ()
+
+    def covers(self, cause: Cause) -> bool:
+        return cause in (RETRIED_CAUSES if self.causes is None else self.causes)
 
 
 class Slurm(Struct, frozen=True, kw_only=True):
@@ -228,6 +232,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     launcher: Literal["env", "mpi"] = "env"
     affinity: Literal["app", "container", "launcher"] = "app"
     timeout: float | None = None
+    test_timeout: float | None = None
+    workers: int | Literal["per-gpu"] | None = None
     canary: tuple[str, ...] = ()
     min_tests: int = 0
     split: Split | None = None
@@ -274,8 +280,15 @@ class ForBaseline(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     #: Whether pytest's failed tests stop neither the other tests nor the later commands.
     goes_on: bool = False
-    #: If there are any, the only tests that pytest runs.
-    only_tests: tuple[str, ...] = ()
+
+
+class OnlyTests(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The tests that pytest is narrowed to. A test must be among both kinds, where both are given."""
+
+    #: From --test.
+    patterns: tuple[str, ...] = ()
+    #: The tests and files that failed in another run.
+    ids: tuple[str, ...] = ()
 
 
 class Cut(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -307,6 +320,7 @@ class Cell(Struct, frozen=True, kw_only=True):
     verdicts: tuple[Verdict, ...] = ()
     pins: Pins = Pins()
     for_baseline: ForBaseline = ForBaseline()
+    only: OnlyTests | None = None
     #: Set by a `chunk:` word, or by the run.
     cut: Cut | None = None
 

@@ -63,6 +63,8 @@ class EnvironmentSpec:
     install_from: tuple[str, ...] | None
     prepare: BuildCommands | None
     pins: Pins
+    #: Whether pytest-xdist is to come with pytest.
+    has_workers: bool = False
 
     # How it is built and named in messages, which changes nothing in it.
     secrets: tuple[str, ...] = field(compare=False, repr=False)
@@ -92,6 +94,7 @@ def environment_spec(cell: Cell, *, with_data: bool = True) -> EnvironmentSpec:
         install_from=settings.install_from if may_install else None,
         prepare=_build_commands(cell, prepare, settings.env, more_facts=("suite",)),
         pins=cell.pins,
+        has_workers=settings.workers is not None,
         secrets=settings.pass_env,
         retry=settings.retry,
         cell=cell.id,

@@ -162,7 +162,7 @@ class Planner:
             return cell
         again = self._cell_for_driver(cell, driver)
         return again and structs.replace(
-            again, id=cell.id, pins=cell.pins, for_baseline=cell.for_baseline, cut=cell.cut
+            again, id=cell.id, pins=cell.pins, for_baseline=cell.for_baseline, only=cell.only, cut=cell.cut
         )
 
     def toolkit_for(self, cell: Cell, driver: str) -> str | None:

@@ -8,6 +8,7 @@ from orchestrator.errors import Exit
 from orchestrator.report.advice import advise, machine_rivals
 from orchestrator.report.costs import cost_remarks
 from orchestrator.report.grid import LOOKS
+from orchestrator.report.repro_command import repro_of
 from orchestrator.report.standings import standing_lines
 from orchestrator.results.analysis.failures import FailureGroup, deciding_log, distinct_failures, evidence
 from orchestrator.results.analysis.machines import Sites, device_faults
@@ -100,7 +101,7 @@ def _finding(distinct: FailureGroup, finder: PatternFinder, sites: Sites) -> Fin
         tests=distinct.tests,
         sites=_sites_of(distinct, sites),
         log=deciding_log(first),
-        repro=first.repro,
+        repro=repro_of(first, distinct.tests),
         in_common=advice.text,
         rule=advice.rule,
         standings=standing_lines(distinct, None if pattern and machine_rivals(pattern, machine) else pattern),

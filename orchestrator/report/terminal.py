@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, TextIO
 
 from orchestrator.machine_settings import machine_settings
 from orchestrator.report.grid import LOOKS, Grid, make_grid
+from orchestrator.report.repro_command import with_results
 from orchestrator.report.summary import Finding, outline
 from orchestrator.results.record import Results
-from orchestrator.results.store import locate
+from orchestrator.results.store import FILE_NAME, locate
 from orchestrator.util.text import abbreviated_list, escape_line, print_lines, printable, shorten
 
 if TYPE_CHECKING:
@@ -68,13 +69,14 @@ def _details(finding: Finding, folder: Path) -> Iterator[str]:
     for message in finding.evidence:
         yield from _first_lines(message)
     log = locate(folder, finding.log)
+    has_results = (folder / FILE_NAME).is_file()
     fields = {
         "at": finding.place,
         "tests": len(finding.tests) > 1 and abbreviated_list(finding.tests, 10),
         "cells": (finding.tests or len(finding.cells) > 1) and abbreviated_list(finding.cells, 10),
         "on": abbreviated_list(finding.sites),
         "log": log and _from_here(log),
-        "repro": finding.repro,
+        "repro": with_results(finding.repro, _from_here(folder)) if has_results else finding.repro,
     }
     yield from (f"{name + ':':<7}{value}" for name, value in fields.items() if value)
     yield from (f"History: {line}" for line in finding.standings)

@@ -9,15 +9,14 @@ from msgspec.structs import replace
 from orchestrator.errors import InputError
 from orchestrator.history.store.adding import Adder
 from orchestrator.history.store.database import StoreUnusable, writing
-from orchestrator.plan.cell import Cell, ForBaseline
+from orchestrator.plan.cell import Cell, ForBaseline, OnlyTests
 from orchestrator.project import Project
 from orchestrator.report.watch import watch_run
-from orchestrator.results.record import ONLY_FAILED_TESTS, Checkout, Results
+from orchestrator.results.record import Checkout, Results
 from orchestrator.results.store import save
 from orchestrator.run.folder import output_folder
 from orchestrator.run.options import RunOptions
 from orchestrator.source.from_commit import project_at
-from orchestrator.util.digests import digest
 
 
 def run_at_base(
@@ -48,9 +47,6 @@ def run_at_base(
         branch=at.branch,
     )
     results.plan = tested.plan and replace(tested.plan, selection=[], cover=None, digest=None, shard=None)
-    for cell in results.cells:
-        if tests[cell.id]:
-            cell.narrowed_to = [f"{ONLY_FAILED_TESTS}={digest(sorted(tests[cell.id]))}", *cell.narrowed_to]
     save(results, out)
     with suppress(StoreUnusable), writing() as database:  # The tested run has told of it.
         Adder(database).add(results, results.cells)
@@ -58,8 +54,7 @@ def run_at_base(
 
 
 def _narrowed(cell: Cell, tests: Sequence[str]) -> Cell:
-    settings = replace(cell.settings, min_tests=0) if tests else cell.settings
-    return replace(cell, settings=settings, for_baseline=ForBaseline(goes_on=True, only_tests=tuple(tests)))
+    return replace(cell, for_baseline=ForBaseline(goes_on=True), only=OnlyTests(ids=tuple(tests)) if tests else None)
 
 
 def _options_at_base(options: RunOptions, out: Path) -> RunOptions:

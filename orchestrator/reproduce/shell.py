@@ -79,11 +79,12 @@ class CellShell:
             lines.append("What `install` built inside the source tree is not in the checkout.")
         return lines
 
-    def run(self) -> int:
-        """Gives the shell's exit code."""
+    def run(self, *, skips_shell: bool = False) -> int:
+        """Gives the shell's exit code, or that of the cell's commands if they get the terminal themselves."""
         self.kept.mkdir(exist_ok=True)
         try:
-            return self.backend.runtime.run(self._job(), lambda output: None, self.kept).exit_code
+            job = replace(self._job(), skips_shell=skips_shell)
+            return self.backend.runtime.run(job, lambda output: None, self.kept).exit_code
         except (BackendError, MissingMount) as error:
             raise MachineError(f"{self.cell.id}: {error}") from error
         finally:
@@ -103,7 +104,7 @@ class CellShell:
             in_place=self.in_place,
             env=tidy | job.env,
             lease_descriptors=tuple(self.lease.descriptors),
-            instructions=replace(job.instructions, timeout=None, ranks=None),
+            instructions=replace(job.instructions, timeout=None, test_timeout=None, ranks=None),
         )
 
 

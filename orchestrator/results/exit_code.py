@@ -3,6 +3,7 @@
 from orchestrator.errors import MACHINE_CAUSES, Exit
 from orchestrator.results.parts import missing_parts
 from orchestrator.results.record import FAILING, TESTED, CellResult, Results
+from orchestrator.results.reruns import unmatched_patterns
 
 
 def exit_code(results: Results) -> Exit:
@@ -25,6 +26,9 @@ def _judge(results: Results) -> tuple[Exit, str | None]:
     gap = _gap(results)
     if failing or gap:
         return Exit.MACHINE, None if failing else gap
+    if unmatched := unmatched_patterns(results):
+        example = "ids are as pytest prints them, such as tests/test_ops.py::test_add, and '*test_add' matches that one"
+        return Exit.NOTHING_RAN, f"--test {unmatched[0]!r} matches no test in the cells that ran; {example}."
     if any(cell.status in TESTED or cell.excused or _is_an_idle_chunk(cell) for cell in results.cells):
         return (Exit.MACHINE, results.gaps[0]) if results.gaps else (Exit.OK, None)
     statuses = " or ".join(sorted({cell.status for cell in results.cells}))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from orchestrator.results.record import CellResult, Checkout, Origin, Plan, RunFacts
+from orchestrator.results.record import ONLY_FAILED_TESTS, TEST_PATTERN, CellResult, Checkout, Origin, Plan, RunFacts
 from orchestrator.util.text import abbreviated_list
 
 #: Options of pytest that change only what is printed, or how soon a failing run ends.
@@ -16,7 +16,8 @@ _NARROWING = ("-k", "-m", "-R", "-L", "--deselect", "--ignore", "--lf", "--last-
 
 def narrows(words: Iterable[str]) -> bool:
     """Whether arguments, or inherited variables, are sure to pick out some tests."""
-    return any(word.startswith(_NARROWING) or "::" in word or word.endswith(".py") for word in words)
+    starts = (*_NARROWING, ONLY_FAILED_TESTS, TEST_PATTERN)
+    return any(word.startswith(starts) or "::" in word or word.endswith(".py") for word in words)
 
 
 def narrowing_words(args: Iterable[str]) -> tuple[str, ...]:

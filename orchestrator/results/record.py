@@ -18,8 +18,10 @@ FAILING: frozenset[Status] = frozenset({"failed", "error", "not-built"})
 TESTED: frozenset[Status] = frozenset({"passed", "flaky", "xfailed", "quarantined"})
 #: Where a failed test stands against a baseline.
 Standing = Literal["new", "already-failing", "known-flaky", "unknown"]
-#: Starts a word of `narrowed_to`, in a run at a baseline of only the tests that a change failed.
+#: Starts a word of `narrowed_to`, for only the tests that failed in another run.
 ONLY_FAILED_TESTS = "--only-failed-tests"
+#: Starts a word of `narrowed_to` that ends in a pattern.
+TEST_PATTERN = "--test="
 #: Names a run in a merged file, and the folder of its logs.
 RunKey = Annotated[str, Meta(pattern=r"\A[0-9a-f]{12}\Z")]
 

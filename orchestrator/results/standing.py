@@ -10,6 +10,7 @@ from orchestrator.results.chunks import fold_chunks
 from orchestrator.results.combine import one_after_another, side_by_side
 from orchestrator.results.identity import Runs
 from orchestrator.results.record import FAILING, TESTED, CellResult
+from orchestrator.results.reruns import with_reruns_completed
 
 # Higher wins, however early it ran; any real result is 2. A cell that was due and never ended is still a gap.
 _WEIGHT = {"unavailable": 0, "cancelled": 1}
@@ -26,7 +27,7 @@ def standing_result(results: Sequence[CellResult], runs: Runs) -> tuple[CellResu
     """One result with the attempts of all, from results that are oldest first; and the runs that decided it."""
     current: dict[_Scope, list[CellResult]] = {}
     outdated: dict[_Scope, list[CellResult]] = {}
-    for result in results:
+    for result in with_reruns_completed(results, runs):
         scopes = current if runs.is_on_newest_source(result) else outdated
         scopes.setdefault(_Scope(runs.narrowing(result), result.chunk), []).append(result)
     standing = {scope: _among_likes(likes) for scope, likes in current.items()}

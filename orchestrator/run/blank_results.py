@@ -8,12 +8,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.plan.cell import Selection
+from orchestrator.plan.cell import Cell, Selection
 from orchestrator.project import FILE_NAMES
-from orchestrator.results.record import FORMAT, CellResult, Checkout, Plan, Results
+from orchestrator.results.record import FORMAT, ONLY_FAILED_TESTS, TEST_PATTERN, CellResult, Checkout, Plan, Results
 from orchestrator.run.session import RunSession
 from orchestrator.source.checkout import describe_checkout, path_in_repository, repository_top
 from orchestrator.source.snapshot import commit_of
+from orchestrator.util.digests import digest
 from orchestrator.version import VERSION
 
 
@@ -36,7 +37,10 @@ def blank_results(session: RunSession, selection: Selection) -> Results:
             axes=cell.axes,
             facts=cell.facts,
             chunk=cell.chunk,
-            repro=shlex.join(["hwmatrix", "repro", *(options.repro or [cell.id]), *repro_options]),
+            narrowed_to=_narrowing(session, cell),
+            repro=shlex.join(
+                ["hwmatrix", "repro", *(options.repro or [cell.id]), *_patterns(session, cell), *repro_options]
+            ),
             required=options.require_hardware or selection.picks_hardware,
         )
         for cell in selection.cells
@@ -58,6 +62,15 @@ def _source_of(session: RunSession) -> Checkout:
     if commit := commit_of(session.project.root):
         return replace(checkout, commit=commit, dirty=False, changed={}, branch=None)
     return checkout
+
+
+def _narrowing(session: RunSession, cell: Cell) -> list[str]:
+    failed = [f"{ONLY_FAILED_TESTS}={digest(sorted(cell.only.ids))}"] if cell.only and cell.only.ids else []
+    return [*failed, *_patterns(session, cell)]
+
+
+def _patterns(session: RunSession, cell: Cell) -> list[str]:
+    return [TEST_PATTERN + session.secrets.mask_text(pattern) for pattern in cell.only.patterns] if cell.only else []
 
 
 def _price_of_what_is_left_out(session: RunSession, selection: Selection) -> float:

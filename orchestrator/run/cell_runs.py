@@ -1,5 +1,6 @@
 """Takes each cell from its built environment to its result: a cached pass, one run, or several under --repeat."""
 
+import dataclasses
 import hashlib
 import os
 import shutil
@@ -17,6 +18,7 @@ from orchestrator.backends.job import Environment
 from orchestrator.errors import Refusal
 from orchestrator.judging.attempt_record import AttemptRecord, Setting
 from orchestrator.judging.conclusion import conclude
+from orchestrator.judging.kept_passes import last_with_tests
 from orchestrator.judging.rule_audit import RuleAudit
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell, Mount
@@ -31,7 +33,10 @@ from orchestrator.run.coordinator import Coordinator
 from orchestrator.run.executor import Executor
 from orchestrator.run.inputs import MOST_MOUNTED_FILES, state_of_mount
 from orchestrator.run.pieces import pieces_of
+from orchestrator.run.unfinished import Unfinished
 from orchestrator.version import VERSION
+
+_HOW_TO_PASS_ARGS = 'put {{args}} where they belong in its command, or have its script pass "$@" on'
 
 
 class _Ended(NamedTuple):
@@ -49,6 +54,7 @@ class _Series:
     environment: Environment
     #: What one run of it is made of: the cell itself, or its chunks.
     pieces: Sequence[Cell] = ()
+    unfinished: Unfinished | None = None
     begun: int = 0
     results: list[CellResult] = field(default_factory=list)
 
@@ -94,6 +100,10 @@ class CellRuns:
             reused = replace(earlier, cached=True, gpu_seconds_cached=gpu_seconds(earlier), attempts=[])
             self._collector.enter(replace(reused, repro=blank.repro))
             return
+        # A run on a cluster outlasts this process, and is taken up by --attach.
+        if options.repeat == 1 and options.is_remembered and not self._executor.detaches:
+            history, key = self._session.history, self._pass_key(series)
+            series.unfinished = Unfinished(history, cell.id, key, takes_up=options.takes_up)
         series.pieces = pieces_of(cell, self._session, self._executor.room_for(cell))
         side_by_side = options.jobs or self._executor.width()
         while series.begun < min(side_by_side, options.repeat or side_by_side):
@@ -107,7 +117,10 @@ class CellRuns:
         ended: list[_Ended] = []
         for piece in series.pieces:
             settled = partial(self._piece_ended, series, piece, ended)
-            self._coordinator.begin(Work(piece, series.environment, repeat), settled)
+            work = Work(piece, series.environment, repeat)
+            if unfinished := series.unfinished:
+                work = dataclasses.replace(work, taken_up=unfinished.taken_up, checkpoint=unfinished.keep)
+            self._coordinator.begin(work, settled)
 
     def _piece_ended(self, series: _Series, piece: Cell, ended: list[_Ended], records: Sequence[AttemptRecord]) -> None:
         """`ended` has the pieces of the same run that are over."""
@@ -116,6 +129,11 @@ class CellRuns:
         ended.append(_Ended(result, records[-1]))
         if piece.chunk:
             session.progress.chunk_ended(name_of(piece), result)
+        is_open = result.status == "cancelled" or len(series.pieces) > 1
+        if series.unfinished and is_open and (last := last_with_tests(records)):
+            series.unfinished.keep(last.tests)
+        if records[-1].missed_args:
+            session.notice(f"no pytest of the suite {piece.suite} got the arguments after --; {_HOW_TO_PASS_ARGS}")
         if len(ended) == len(series.pieces):
             self._run_ended(series, self._result_of(ended))
         elif self._options.fail_fast and result.status in FAILING and not session.stop.is_set():
@@ -152,6 +170,8 @@ class CellRuns:
         self._collector.enter(result)
         if options.is_at_base:
             return
+        if series.unfinished and result.status != "cancelled":
+            series.unfinished.forget()
         if result.status == "passed":
             history.keep_pass(replace(result, repeats=None), self._pass_key(series))
         elif result.status != "cancelled":
@@ -174,6 +194,7 @@ class CellRuns:
         place = (self._options.executor, self._backend, self._executor.hardware_of(cell))
         given = (
             cell.cut if cell.chunk else None,
+            repr(cell.only),
             args,
             self._variables(cell),
             [self._state_of(mount) for mount in cell.settings.mounts],

@@ -25,6 +25,8 @@ class RunOptions:
     refresh: bool = False
     require_hardware: bool = False
     cached: bool = False
+    #: Whether the passes of a run that was stopped are kept, as under --failed.
+    takes_up: bool = False
     #: How often each cell runs; None is without end, for `until_fail`.
     repeat: int | None = 1
     until_fail: bool = False

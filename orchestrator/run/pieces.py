@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
+from orchestrator.judging.proofs.tests_ran import is_narrowed
 from orchestrator.plan.cell import Cell, Cut
 from orchestrator.plan.cuts import chunks_wanted, cut_into
-from orchestrator.results.identity import narrows
 from orchestrator.run.session import RunSession
 
 
@@ -18,7 +18,7 @@ def pieces_of(cell: Cell, session: RunSession, room: int | None) -> list[Cell]:
 
 def _cut_of(cell: Cell, session: RunSession, room: int | None) -> Cut:
     options = session.options
-    is_for_a_few_tests = bool(cell.for_baseline.only_tests or (options.repro and narrows(options.args)))
+    is_for_a_few_tests = bool((cell.only and cell.only.ids) or (options.repro and is_narrowed(cell, options.args)))
     if cell.settings.split is None or is_for_a_few_tests:
         return Cut(count=1)
     times = session.history.times(cell)

@@ -7,8 +7,9 @@ from typing import NamedTuple, TypeVar
 import tenacity
 
 from orchestrator.causes.classify import Diagnosis, deserves_another_try, same_failure
-from orchestrator.errors import RETRIED_CAUSES, Cancelled, Cause, Phase
+from orchestrator.errors import Cancelled, Cause, Phase
 from orchestrator.judging.attempt_record import AttemptRecord, Finding
+from orchestrator.judging.kept_passes import fails_in_a_new_way
 from orchestrator.plan.cell import Cell, Retry
 
 T = TypeVar("T")
@@ -29,13 +30,20 @@ class Again(NamedTuple):
     elsewhere: bool = False
 
 
-def is_retried(cause: Cause, retry: Retry) -> bool:
-    return cause in (RETRIED_CAUSES if retry.causes is None else retry.causes)
-
-
 def next_step(cell: Cell, so_far: Sequence[AttemptRecord]) -> Again | None:
-    """Why the cell gets another attempt after these, or None if they settle it. Each failure must have a reason."""
-    retry, last = cell.settings.retry, so_far[-1]
+    """Why the cell gets another attempt after these, or None if they settle it."""
+    retry = cell.settings.retry
+    if again := _within_the_budget(retry, so_far):
+        return again
+    # This happens at most once, since no later attempt leaves tests out.
+    if finding := fails_in_a_new_way(so_far, retry):
+        return Again(finding.cause, f"a new failure with only some of the tests, so next with all: {finding.evidence}")
+    return None
+
+
+def _within_the_budget(retry: Retry, so_far: Sequence[AttemptRecord]) -> Again | None:
+    """Each failure must have a reason."""
+    last = so_far[-1]
     if last.failure is None or len(so_far) >= retry.attempts:
         return None
     if last.failure.is_unexplained_start:
@@ -56,7 +64,7 @@ def _reason_for(finding: Finding, record: AttemptRecord, retry: Retry) -> Again 
         return Again(finding.cause, f"{why} (next, alone on its GPU)")
     if record.is_flaky(finding):
         return Again(finding.cause, f"known to be flaky: {finding.evidence}")
-    if is_retried(finding.cause, retry):
+    if retry.covers(finding.cause):
         return Again(finding.cause, why)
     if finding.cause == "host" and retry.causes is None:
         # What a machine lacks it will go on lacking, but another may have it.
@@ -67,7 +75,7 @@ def _reason_for(finding: Finding, record: AttemptRecord, retry: Retry) -> Again 
 def again_outside_tests(failures: Sequence[Diagnosis], phase: Phase, retry: Retry, seconds: float = 0) -> Again | None:
     """For a pull, a build step or a start: its `failures` so far, and how long the last try took."""
     *earlier, last = failures
-    if is_retried(last.cause, retry):
+    if retry.covers(last.cause):
         return Again(last.cause, f"{last.cause}: {last.evidence}")
     is_cheap = retry.causes is None and seconds <= SHORT_STEP_SECONDS
     if is_cheap and deserves_another_try(last, phase) and not any(same_failure(last, one) for one in earlier):

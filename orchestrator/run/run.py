@@ -136,6 +136,8 @@ class Run:
         runs = CellRuns(self.executor, self._coordinator, collector, admitted.backend.name)
         builds = start_builds(session, admitted.cells, partial(self.executor.build, admitted))
         record_inputs(session, self.results, admitted)
+        if session.options.is_remembered and not self.executor.detaches:
+            session.history.remember(None, session.out / FILE_NAME)  # So that --failed finds it after a kill.
         for text in gaps_in_sources(session, admitted):
             session.notice(text)
         wait([built for _, built in builds], self.executor.gather_seconds)

@@ -99,6 +99,10 @@ class RetryEntry(Located, frozen=True, kw_only=True):
     attempts: Annotated[int | None, Meta(ge=1, description="The total for a cell; 3 by default.")] = None
     wait: Annotated[Text | None, doc("The first pause, such as `10s`.")] = None
     causes: Annotated[tuple[Cause, ...] | None, doc("The causes to retry, in place of the default ones.")] = None
+    tests: Annotated[
+        Literal["unfinished", "all"] | None,
+        doc("What a retry runs: only the tests that have not passed (`unfinished`, the default), or `all`."),
+    ] = None
     patterns: Annotated[
         dict[Text, Cause] | tuple[RetryPattern, ...] | None,
         doc("Regular expressions of your own: `PATTERN: CAUSE`, or a list of `{pattern, cause}`."),
@@ -186,6 +190,9 @@ class Layer(Located, frozen=True, kw_only=True):
     shm: Annotated[Text | None, doc("The size of `/dev/shm`, such as `2G`.")] = None
     network: Annotated[Literal["bridge", "host", "none"] | None, doc("By default `bridge`.")] = None
     ranks: Annotated[Text | None, doc("How many processes run the commands: N or `per-gpu`.")] = None
+    workers: Annotated[
+        Text | None, doc("How many pytest-xdist workers run the tests, each on one of the GPUs: N or `per-gpu`.")
+    ] = None
     launcher: Annotated[
         Literal["env", "mpi"] | None, doc("What starts the ranks. `env` (default) sets `RANK`, `WORLD_SIZE` and so on.")
     ] = None
@@ -193,6 +200,9 @@ class Layer(Located, frozen=True, kw_only=True):
         Literal["app", "container", "launcher"] | None, doc("The one layer that pins CPUs; by default `app`.")
     ] = None
     timeout: Annotated[Text | None, doc("Per attempt, not counting the wait for a GPU: `90`, `20m`, `2h`.")] = None
+    test_timeout: Annotated[
+        Text | None, doc("For each pytest test, such as `5m`. One that takes longer fails, and the rest go on.")
+    ] = None
     canary: Annotated[
         Texts | None, doc("Commands that must pass on the cell's GPUs first, for a project that has no recipe.")
     ] = None

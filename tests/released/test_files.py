@@ -253,3 +253,9 @@ def test_a_chunk_word_keeps_its_meaning():
     deal = Deal.from_text(cell.cut.count, cell.cut.deal)
     chunks = [deal.chunk_of(f"test_{file}.py::test_{n}") for file in "abc" for n in range(4)]
     assert (cell.chunk, chunks) == ((2, 3), [2, 3, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3])
+
+
+def test_workers_time_limits_and_retried_tests():
+    cells = open_project(DATA / "release-2-reruns/matrix.yaml").select().cells
+    found = [(cell.settings.workers, cell.settings.test_timeout, cell.settings.retry.tests) for cell in cells]
+    assert found == [(8, 300, "all"), ("per-gpu", None, "unfinished")]

@@ -60,7 +60,8 @@ def test_the_summary_has_the_grid_and_each_failure_once(tmp_path):
         ["jax 0.10.2", "✓ passed", "✗ failed"],
         ["pytorch 2.13.0", "✓ passed", "✗ failed"],
     ]
-    assert re.findall("repro: (.*)", text) == [run.cells[1].repro]
+    narrowing = f"--test tests/test_encoder.py::test_encoder_bf16 --from {tmp_path}"
+    assert re.findall("repro: (.*)", text) == [run.cells[1].repro.replace(" -- ", f" {narrowing} -- ")]
     assert f"log:   {tmp_path}/jax0.9.2-v100-unit/1/output.log\n" in text
     assert text.endswith("Failed: 24 cells (6 failed, 18 passed); 48 tests (6 failed, 42 passed); 1m 30s\n")
 

@@ -52,3 +52,8 @@ def by_suite(cells):
 
 def statuses_of_tests(cell):
     return {test["id"].rpartition("::")[2]: test["status"] for test in cell["tests"]}
+
+
+def runs_of_tests(state):
+    """By name, from the folder that `write_counter` gives."""
+    return {path.name: len(path.read_text()) for path in state.glob("test_*")}

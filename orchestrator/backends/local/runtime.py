@@ -1,10 +1,12 @@
 """Runs jobs as plain processes, each in a private folder."""
 
 import shlex
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from orchestrator.agent.plugin.hwmatrix_pytest.protocol import RECORDS
 from orchestrator.backends.api import Host, Runtime
 from orchestrator.backends.caches import cache_name
 from orchestrator.backends.cell_indexes import CellIndexes
@@ -14,7 +16,7 @@ from orchestrator.backends.local import edits, trees
 from orchestrator.backends.local.process import end_runs, run_process
 from orchestrator.backends.terminal import on_own_terminal
 from orchestrator.build_context import BuildContext, Log
-from orchestrator.errors import BackendError
+from orchestrator.errors import BackendError, Cancelled
 from orchestrator.hardware.devices import process_devices
 from orchestrator.leases.pool import run_is_alive
 from orchestrator.machine_settings import machine_settings
@@ -39,6 +41,8 @@ class ProcessRuntime(Runtime):
         self._indexes = CellIndexes(context)
         self._uses = build_locks.Uses()
         self._copied: Memo[None] = Memo()
+        #: The jobs' folders, by where their output is to go.
+        self._running: dict[Path, Path] = {}
 
     def open(self) -> Host:
         self.clear_dead_runs()
@@ -89,9 +93,28 @@ class ProcessRuntime(Runtime):
             if cache := self._cache(job):
                 self._uses.add(str(cache))
                 cache.mkdir(parents=True, exist_ok=True)
-            ending = self.launch(job, folder, inherited, log)
+            self._running[out] = folder
+            try:
+                ending = self.launch(job, folder, inherited, log)
+            except Cancelled:
+                with suppress(OSError):
+                    self.copy_records(out, out)
+                raise
+            finally:
+                del self._running[out]
             trees.move_plain_files(folder / "out", out)
         return ending
+
+    def copy_records(self, out: Path, to: Path) -> None:
+        folder = self._running.get(out)
+        if folder is None:
+            return
+        (to / RECORDS).mkdir(parents=True, exist_ok=True)
+        for path in (folder / "out" / RECORDS).glob("*.jsonl"):
+            if path.is_file() and not path.is_symlink():
+                shutil.copyfile(path, to / RECORDS / path.name)
+        if out not in self._running:  # The folder may have gone to another cell meanwhile.
+            shutil.rmtree(to / RECORDS)
 
     def close(self) -> None:
         self._uses.release()

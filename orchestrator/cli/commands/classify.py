@@ -12,7 +12,6 @@ from orchestrator.causes.normalise import READ_LIMIT
 from orchestrator.errors import Exit, InputError, Phase, Place, Problem
 from orchestrator.plan.cell import Retry
 from orchestrator.project import nearest_file, open_project
-from orchestrator.run.retry import is_retried
 
 EXAMPLES = """\
 examples:
@@ -37,7 +36,7 @@ def execute(options: argparse.Namespace) -> int:
     policies = _policies(options.file)
     patterns = list(dict.fromkeys(pattern for policy in policies for pattern in policy.patterns))
     found = classify(_read(options.log), phase=options.phase, exit_code=options.exit_code, patterns=patterns)
-    retry = deserves_another_try(found, options.phase) or any(is_retried(found.cause, policy) for policy in policies)
+    retry = deserves_another_try(found, options.phase) or any(policy.covers(found.cause) for policy in policies)
     if options.json:
         print(json.dumps({"cause": found.cause, "retry": retry, "evidence": found.evidence}))
     else:

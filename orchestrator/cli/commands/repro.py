@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from orchestrator.cli.reruns import add_test_option, check_arguments_arrive, with_patterns
 from orchestrator.cli.running import (
     add_run_options,
     build_options_of,
@@ -38,6 +39,7 @@ examples:
   hwmatrix repro jax0.10.2-a100-unit --from nightly/        with the image or versions that the nightly had
   hwmatrix repro jax0.10.2-a100-unit --from nightly/ --hardware cpu --shell
   hwmatrix repro jax0.10.2-a100-unit -- -k conv -x          pass arguments to the last command
+  hwmatrix repro jax0.10.2-a100-unit --test '*test_conv' -- --pdb
 """
 
 _NOT_WITH_A_SHELL = ("dry_run", "cached", "repeat", "until_fail", "fail_fast", "json", "on")
@@ -51,6 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--hardware", metavar="H", help="run the nearest cell on this hardware instead")
     parser.add_argument("--shell", action="store_true", help="open a terminal in the cell")
     parser.add_argument("--mount", action="store_true", help="with --shell: work in the checkout, not in a copy")
+    add_test_option(parser)
     add_run_options(parser)
 
 
@@ -67,7 +70,9 @@ def execute(options: argparse.Namespace) -> int:
     if recording:
         words += ["--from", str(recording.path)]
         cell = _pinned(cell, recording, options.out, with_image=cell is named)
-    if options.shell:
+    cell = with_patterns(cell, options.test)
+    check_arguments_arrive([cell], options.args)
+    if options.shell or _wants_a_debugger(options):
         return _shell(project, cell, recording, options)
 
     selection = Selection(cells=(cell,), picks_hardware=True)
@@ -95,10 +100,23 @@ def _check(options: argparse.Namespace) -> None:
     if options.shell:
         given = (name.replace("_", "-") for name in _NOT_WITH_A_SHELL if getattr(options, name))
         problems += [f"--{name} cannot go with --shell; drop one" for name in given]
-        if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        if not _has_a_terminal():
             problems.append("--shell needs a terminal; over SSH use 'ssh -t', and in a script leave --shell out")
     if problems:
         raise InputError(*problems)
+
+
+def _has_a_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stdout.isatty())
+
+
+def _wants_a_debugger(options: argparse.Namespace) -> bool:
+    if {"--pdb", "--trace"}.isdisjoint(options.args):
+        return False
+    if _has_a_terminal() and not any(getattr(options, name) for name in _NOT_WITH_A_SHELL):
+        return True
+    _say(["note: the debugger gets a prompt only on a terminal, in one plain run on this machine"])
+    return False
 
 
 def _pinned(cell: Cell, recording: RecordedCell, out: Path | None, *, with_image: bool) -> Cell:
@@ -131,6 +149,8 @@ def _shell(project: Project, cell: Cell, recording: RecordedCell | None, options
                 shell = open_shell(session, cell, in_place=options.mount)
             if recording:
                 _say(differences(recording, shell.as_result(), project.root, options.args))
+            if not options.shell:
+                return shell.run(skips_shell=True)
             _say(shell.welcome())
             return shell.run()
     except Cancelled:

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from orchestrator import tables
 from orchestrator.cli.options import add_selection, positive, project_of, selection_of
+from orchestrator.cli.reruns import add_rerun_options, add_test_option, check_arguments_arrive, is_rerun, narrowed
 from orchestrator.cli.running import add_run_options, print_commands, print_run, run_cells, run_options_of
 from orchestrator.cli.standings import add_baseline_options, baseline_for_run, going_on, weigh_run
 from orchestrator.doctor.warnings import warnings_of
 from orchestrator.errors import Exit, InputError
-from orchestrator.history.project_history import History, still_failing
+from orchestrator.history.project_history import History
 from orchestrator.plan.cell import Selection
 from orchestrator.project import Project, open_project
 from orchestrator.report.reused_folder import folder_of_session, record_empty_session, taken_over
@@ -31,6 +32,8 @@ examples:
   hwmatrix run jax a100 L0            JAX's L0 suites on the A100
   hwmatrix run cpu -- -k conv         pass arguments to the cells' last command
   hwmatrix run --failed               what failed last time
+  hwmatrix run --failed-tests         only the tests that failed last time
+  hwmatrix run --test '*test_conv*'   only these tests, wherever pytest is started
   hwmatrix run --changed main         only the suites that this change can affect
   hwmatrix run --baseline main        say which failures are new in this change
   hwmatrix run a100 --dry-run         print docker run lines
@@ -48,7 +51,8 @@ _OF_A_SESSION = ("within", "require_hardware", "nox_call")
 def configure(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
     add_run_options(parser)
-    parser.add_argument("--failed", action="store_true", help="only the cells that failed in the last run")
+    add_test_option(parser)
+    add_rerun_options(parser)
     add_baseline_options(parser)
     parser.add_argument("--detach", action="store_true", help="with --on: return once the jobs are submitted")
     parser.add_argument(
@@ -86,8 +90,8 @@ def _run(options: argparse.Namespace) -> int:
         # A session says for itself whether its hardware is required.
         selection = replace(selection, picks_hardware=project.picks_hardware(options.selection))
     selection = _with_accounts(project, selection, options)
-    if options.failed:
-        selection = _failed_last_time(project, selection)
+    selection = narrowed(project, selection, options)
+    check_arguments_arrive(selection.cells, options.args)
     if not selection.cells and selection.part is None:
         _say_why_empty(selection, options)
         return Exit.NOTHING_RAN
@@ -96,7 +100,8 @@ def _run(options: argparse.Namespace) -> int:
         selection = going_on(selection)
     if options.dry_run:
         return print_commands(project, selection, options)
-    run_options = dataclasses.replace(run_options_of(project, options, options.selection), detach=options.detach)
+    run_options = run_options_of(project, options, options.selection)
+    run_options = dataclasses.replace(run_options, detach=options.detach, takes_up=is_rerun(options))
     assert run_options.out
     with folder_of_session(run_options.out, options.nox_call, project.file) as folder:
         run = run_cells(project, selection, dataclasses.replace(run_options, out=folder))
@@ -161,17 +166,8 @@ def _work_in_job(options: argparse.Namespace) -> int:
     return Exit.OK
 
 
-def _failed_last_time(project: Project, selection: Selection) -> Selection:
-    history = History(project.file, _tell)
-    file = history.last_results()
-    if file is None:
-        raise InputError(f"--failed: no earlier run of {project.file} is on record here; run once without it")
-    failed = still_failing(load(file).cells, history.failed()) if file.exists() else history.failed()
-    return replace(selection, cells=tuple(cell for cell in selection.cells if cell.id in failed), part=None)
-
-
 def _say_why_empty(selection: Selection, options: argparse.Namespace) -> None:
-    if options.failed:
+    if is_rerun(options):
         print("Nothing ran: none of the selected cells failed last time.", file=sys.stderr)
         return
     if selection.not_selected:

@@ -97,7 +97,8 @@ class SlurmExecutor(ClusterExecutor[Request, SlurmSubmission]):
         if work.earlier:
             self._folder.save_earlier_attempts(ticket, work.earlier)
             request = self._other_nodes.best(request, work)
-        ended = self._queue.ask(ticket, request, work.cell.settings.retry.attempts - len(work.earlier), work.name)
+        attempts_left = max(1, work.cell.settings.retry.attempts - len(work.earlier))
+        ended = self._queue.ask(ticket, request, attempts_left, work.name)
         ended.add_done_callback(lambda _: self._readers.submit(self._answer, ticket, ended.result(), answer))
 
     def poll(self) -> float:

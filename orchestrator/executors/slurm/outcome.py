@@ -14,6 +14,7 @@ from orchestrator.executors.slurm.folder import RECORDS, Folder, SlurmJobState, 
 from orchestrator.executors.slurm.old_jobs import records_in
 from orchestrator.executors.slurm.script import unseen_path
 from orchestrator.judging.attempt_record import AttemptFailure, AttemptRecord
+from orchestrator.judging.kept_passes import passes_in
 from orchestrator.results.record import Attempt
 from orchestrator.results.store import load
 
@@ -93,12 +94,12 @@ def _what_became_of(
 
 
 def _cut_short(records: list[AttemptRecord], why: AttemptFailure | Refusal) -> list[AttemptRecord]:
-    """The attempt that was under way takes the blame."""
+    """The attempt that was under way takes the blame, and keeps its passes."""
     *finished, last = records or [AttemptRecord()]
     if isinstance(why, Refusal):
         return [*finished, replace(last, refusal=why, failure=None)]
     attempt = replace(last.attempt or Attempt(), exit_code=None, cause=why.cause, evidence=why.evidence)
-    return [*finished, AttemptRecord(attempt=attempt, failure=why, setting=last.setting)]
+    return [*finished, AttemptRecord(attempt=attempt, failure=why, setting=last.setting, tests=passes_in(last))]
 
 
 def _in_the_run(record: AttemptRecord, job: Path, out: Path, node: str) -> AttemptRecord:

@@ -68,7 +68,8 @@ def checked_requests(
 def sbatch_line(cell: Cell, file: Path, options: Sequence[str]) -> str:
     """A line that submits the cell alone. `options` go to `run`."""
     chunk = [chunk_word(cell.cut)] if cell.cut and cell.chunk else []
-    command = one_line(["exec", "hwmatrix", "run", cell.id, *chunk, "-f", str(file), *options])
+    tests = [f"--test={pattern}" for pattern in cell.only.patterns] if cell.only else []
+    command = one_line(["exec", "hwmatrix", "run", cell.id, *chunk, *tests, "-f", str(file), *options])
     request = request_of(cell, cell.settings.retry.attempts)
     return one_line(["sbatch", *request, f"--job-name={cell.id}", "--wrap", command])
 

@@ -1,7 +1,7 @@
 """Tests ran: a test runner that is started must show that it ran some, whatever the command's exit code says."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from orchestrator.causes.classify import Diagnosis
 from orchestrator.judging.attempt_record import AttemptRecord
@@ -11,11 +11,17 @@ from orchestrator.judging.runners.commands import accepts_no_tests, runner_swall
 from orchestrator.judging.runners.output import Summary, runners_not_found
 from orchestrator.judging.runners.scripts import idle_make
 from orchestrator.judging.test_results import TestResults
+from orchestrator.plan.cell import Cell
+from orchestrator.results.identity import narrows
 
 _NO_TESTS = 5
 _BROKEN_SESSION = {2: "was interrupted", 3: "had an internal error", 4: "was called wrongly"}
 _EMPTY_REPORT = "the JUnit report holds no test"
 _IF_MEANT = "or, if that may be so while another run has tests, follow it with `|| [ $? = 5 ]`"
+
+
+def is_narrowed(cell: Cell, args: Sequence[str]) -> bool:
+    return cell.only is not None or narrows(args)
 
 
 def why_unproven(seen: Observation, tests: TestResults) -> Diagnosis | None:

@@ -73,6 +73,17 @@ def runner_swallowed(command: str) -> str | None:
     return next((word for word in others if word in _PROGRAMS or word in _MODULES), None)
 
 
+def reader_of_a_runner(command: str) -> str | None:
+    """The program that ends the command, if it only reads a runner's output, as in `pytest | tee log`."""
+    commands = list(_simple_commands(command))
+    piped = 0
+    while piped + 1 < len(commands) and commands[-1 - piped][0] in ("|", "|&", "&|"):
+        piped += 1
+    runners = [_runner_of(list(dropwhile(_LEADING.fullmatch, words))) for _, words in commands[-1 - piped :]]
+    is_only_read = any(runners) and not runners[-1] and basename(commands[-1][1][0]) != "xargs"
+    return commands[-1][1][0] if is_only_read else None
+
+
 def accepts_no_tests(command: str) -> bool:
     """Whether it singles out pytest's exit code for that, as in `|| [ $? = 5 ]`."""
     return re.search(r"""(?:[ !=]=|-eq|-ne) *["']?5\b|\b5\)""", command) is not None

@@ -37,6 +37,8 @@ _SCALARS: dict[str, Callable[[str], Any]] = {
     "gpus": values.gpus,
     "cpus": values.cpus,
     "ranks": values.ranks,
+    "workers": values.ranks,
+    "test_timeout": parse_duration,
     "min_tests": values.count,
     "split": values.split,
     "memory": parse_size,
@@ -76,12 +78,20 @@ def layer_mistakes(layer: model.Layer, vocabulary: Vocabulary) -> list[Problem]:
     return converter.problems
 
 
+def _refuse_workers_with_ranks(given: dict[str, list[Written]]) -> None:
+    if all(key in given and given[key][-1].value for key in ("workers", "ranks")):
+        text = "workers: cannot go with `ranks`, which must run the same tests in step; set one of them to null here"
+        raise InputError(Problem(text, given["workers"][-1].place))
+
+
 class Merged:
     """The settings of all cells that have the same layers. Only keys with templates differ among them."""
 
     def __init__(self, layers: Sequence[model.Layer], vocabulary: Vocabulary, *, on_cpu: bool) -> None:
         self._vocabulary = vocabulary
-        self._written = {key: [each.value for each in written] for key, written in written_in(layers).items()}
+        given = written_in(layers)
+        _refuse_workers_with_ranks(given)
+        self._written = {key: [each.value for each in written] for key, written in given.items()}
         if on_cpu:
             self._written["gpus"] = [Text("0")]
         used = {key: templates.facts_in(value, vocabulary) for key, value in self._written.items() if key != "retry"}

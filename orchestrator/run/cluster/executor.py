@@ -128,6 +128,7 @@ class ClusterExecutor(Executor, Generic[R, S]):
                 built=places[id(work.environment)],
                 pins=work.cell.pins,
                 for_baseline=work.cell.for_baseline,
+                only=work.cell.only,
                 cut=work.cell.cut and replace(work.cell.cut, index=None),
             )
             for work in first

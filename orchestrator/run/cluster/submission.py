@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.backends.job import Environment
-from orchestrator.plan.cell import Cell, Cut, ForBaseline, Pins
+from orchestrator.plan.cell import Cell, Cut, ForBaseline, OnlyTests, Pins
 from orchestrator.plan.verdicts import unexcused
 from orchestrator.project import Project, open_project
 from orchestrator.results.record import CellResult, Results
@@ -27,6 +27,7 @@ class Planned(Struct, Generic[R], frozen=True, kw_only=True, omit_defaults=True)
     built: int | None = None
     pins: Pins = Pins()
     for_baseline: ForBaseline = ForBaseline()
+    only: OnlyTests | None = None
     #: For all of its chunks.
     cut: Cut | None = None
 
@@ -77,7 +78,7 @@ def submitted_cell(project: Project, submission: Submission[Any], blank: CellRes
     row = {name: value for name, value in blank.axes.items() if name != "suite"}
     [cell] = project.planner.plan([row], [project.planner.rules.suites[blank.axes["suite"]]]).cells
     planned = submission.cells[blank.id]
-    cell = replace(cell, id=blank.id, pins=planned.pins, for_baseline=planned.for_baseline)
+    cell = replace(cell, id=blank.id, pins=planned.pins, for_baseline=planned.for_baseline, only=planned.only)
     # A cell that was submitted whole stays so, whatever has been learnt of its length since.
     cell = replace(cell, cut=replace(planned.cut or Cut(count=1), index=blank.chunk[0] if blank.chunk else None))
     return unexcused(cell) if submission.unexcused else cell

@@ -196,6 +196,28 @@ def test_a_pre_empted_job_is_run_again(project, cluster, state):
     assert causes(cells_of(project)["h100-unit"]) == ["contention", None]
 
 
+def test_a_pre_empted_job_keeps_its_passes_and_its_narrowing(project, cluster, state):
+    project.write(
+        "test_a.py",
+        """
+        import os, pathlib, time
+        state = pathlib.Path(os.environ["STATE"])
+        def test_1(): (state / "only-once").mkdir()
+        def test_2():
+            (state / "held").touch()
+            while not (state / "go").exists(): time.sleep(0.1)
+        def test_unwanted(): assert 0
+        """,
+    )
+    write_matrix(project, {"unit": "pytest"}, matrix={"hardware": "h100"})
+    submitter = start(project, "--test", "*::test_?")
+    wait_for((state / "held").exists, submitter)
+    cluster.ask("sbatch", "--partition=urgent", "--gres=gpu:h100:2", "--output=/dev/null", f"--wrap=touch '{state}/go'")
+    finish(submitter, 0)
+    cell = cells_of(project)["h100-unit"]
+    assert (causes(cell), [test["status"] for test in cell["tests"]]) == (["contention", None], ["passed"] * 2)
+
+
 def test_faults_of_the_machine_move_to_another_node_within_one_budget(project, cluster, state):
     note = 'echo "$SLURMD_NODENAME" >>"$STATE/$MATRIX_SUITE"; n=$(wc -l <"$STATE/$MATRIX_SUITE"); '
     write_matrix(

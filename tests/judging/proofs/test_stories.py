@@ -94,5 +94,5 @@ def tell_until_one_is_green_or_retried_wrongly(tell=tell):
         try:
             tell(Random(seed))
         except AssertionError as error:
-            if not str(error).startswith("false red"):
+            if not str(error).startswith(("false red", "a passing failure was not retried")):
                 raise

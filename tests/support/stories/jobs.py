@@ -91,6 +91,7 @@ class Runtime:
 
     def begin_attempt(self):
         self.attempt += 1
+        self.jobs = 0
         self.truth.flaws -= {"engine-lost", "no-pytest"}
         self.mishap = self.random.choice(MISHAPS) if self.happens() else None
 
@@ -103,6 +104,13 @@ class Runtime:
             truth.flaws.add(self.mishap)
             raise BackendError("the engine went away", cause="engine")
         done = [key.removeprefix("0:0:") for text in job.files.values() for key in json.loads(text)]
+        if self.jobs == 0 and done:
+            truth.narrowed_attempts.add(self.attempt)
+            assert all(truth.outcomes.get(test) == "ran" for test in done), f"false green: {done} never ran\n{truth}"
+            assert truth.unanswered().isdisjoint(done), f"false green: a failed test was left out\n{truth}"
+            assert "moves-framework" not in truth.flaws, f"false green: passes of another version were kept\n{truth}"
+        self.jobs += 1
+        self.done = done
         truth.outcomes = {test: outcome for test, outcome in truth.outcomes.items() if test in done}
         if not done:
             truth.flaws.discard("moves-framework")
@@ -154,6 +162,8 @@ class Runtime:
     def pytest(self, rank, job, wanted, faults):
         run = PytestRun(Event(event="session", rank=rank))
         rules = {rule.patterns[0]: index for index, rule in enumerate(job.instructions.rules)}
+        for test in self.done:
+            run.take(Event(event="done", id=test, key=f"0:0:{test}"))
         for test in wanted:
             run.take(Event(event="test", id=test, key=f"0:0:{test}", rule=rules.get(test), collected=True))
         status = 0

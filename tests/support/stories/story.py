@@ -109,18 +109,24 @@ class Story:
 
 
 def _check_retries(truth, result):
-    """An attempt in which something failed for real is the last. One with only passing trouble is not."""
-    for attempt, name, faults in truth.history:
-        if truth.counting(name, faults) - {"transient"} and truth.setup.rules.get(name) != "flaky":
-            assert attempt == len(result.attempts), f"a real failure was retried\n{truth}"
-            return
+    """An attempt in which something failed for real is the last, unless it left tests out and all run after it.
+
+    One with only passing trouble is not the last.
+    """
+    for attempt in truth.failed_for_real():
+        is_last_narrowed = attempt == max(truth.narrowed_attempts, default=0)
+        assert attempt == len(result.attempts) or is_last_narrowed, f"a real failure was retried\n{truth}"
+    assert len(result.attempts) <= ATTEMPTS + (ATTEMPTS in truth.narrowed_attempts)
+    assert truth.setup.retried_tests == "unfinished" or not truth.narrowed_attempts
+    if truth.failed_for_real():
+        return
     last = [
         faults
         for attempt, name, faults in truth.history
         if attempt == len(result.attempts) and truth.counting(name, faults)
     ]
     if last and not truth.was_doubtful:
-        assert len(result.attempts) == ATTEMPTS, f"a passing failure was not retried: {result.reason}\n{truth}"
+        assert len(result.attempts) >= ATTEMPTS, f"a passing failure was not retried: {result.reason}\n{truth}"
 
 
 def _setup(name, random):
@@ -135,6 +141,7 @@ def _setup(name, random):
         min_tests=random.choice((0, 0, 2)),
         has_gpu=random.choice((False, True)),
         has_canary=random.choice((False, True)),
+        retried_tests=random.choice(("unfinished", "unfinished", "all")),
     )
 
 
@@ -145,7 +152,7 @@ def _cell(setup):
         ranks=setup.ranks,
         min_tests=setup.min_tests,
         canary=("check",) if setup.has_canary else (),
-        retry=Retry(attempts=ATTEMPTS),
+        retry=Retry(attempts=ATTEMPTS, tests=setup.retried_tests),
     )
     verdicts = [Verdict(kind=kind, reason="why", place=Place("m"), tests=(test,)) for test, kind in setup.rules.items()]
     return Cell(

@@ -20,6 +20,8 @@ class Setup:
     min_tests: int
     has_gpu: bool
     has_canary: bool
+    #: `unfinished` or `all`.
+    retried_tests: str
 
 
 @dataclass
@@ -38,6 +40,8 @@ class CellTruth:
     #: Whether anything happened that hwmatrix may refuse to overlook, although it did no harm in the end.
     was_doubtful: bool = False
     is_cached: bool = False
+    #: Those that left out the tests which had passed.
+    narrowed_attempts: set[int] = field(default_factory=set)
 
     def counting(self, name, faults):
         """Without those that a rule expects."""
@@ -65,11 +69,18 @@ class CellTruth:
         was_stopped = bool(faults or self.flaws & {"install-moves-framework", "engine-lost"})
         return was_stopped and faults <= {"transient"} and not self.unanswered() & set(TESTS)
 
+    def failed_for_real(self):
+        """The attempts in which something did. One that left tests out may have failed for want of them."""
+        return {
+            attempt
+            for attempt, name, faults in self.history
+            if self.counting(name, faults) - {"transient"} and self.setup.rules.get(name) != "flaky"
+        }
+
     def is_earned(self):
         setup = self.setup
-        for _, name, faults in self.history:
-            if self.counting(name, faults) - {"transient"} and setup.rules.get(name) != "flaky":
-                return False
+        if self.failed_for_real() - self.narrowed_attempts:
+            return False
         skipped_themselves = not self.ran() and any(setup.rules.get(test) != "skip" for test in self.outcomes)
         if setup.has_gpu and not setup.has_canary and skipped_themselves:
             return False

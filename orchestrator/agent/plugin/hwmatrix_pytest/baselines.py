@@ -1,4 +1,4 @@
-"""What comparing with a baseline needs of pytest: running only some tests, and going on after failures."""
+"""What comparing with a baseline needs of pytest: going on after failures."""
 
 from __future__ import annotations
 
@@ -16,13 +16,6 @@ class Baselines:
         if session.goes_on:
             config.option.maxfail = 0
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> None:
-        only = self._session.only_tests
-        if only:
-            config.hook.pytest_deselected(items=[item for item in items if not _is_among(item.nodeid, only)])
-            items[:] = [item for item in items if _is_among(item.nodeid, only)]
-
     def pytest_runtest_logreport(self, report: Any) -> None:
         self._failures += report.failed and not hasattr(report, "wasxfail")
 
@@ -36,8 +29,3 @@ class Baselines:
             self._session.journal.write("beyond-tests")
         elif self._session.goes_on:
             session.exitstatus = pytest.ExitCode.OK
-
-
-def _is_among(test_id: str, only: set[str]) -> bool:
-    """A file that could not be collected stands for its tests."""
-    return test_id in only or test_id.partition("::")[0] in only

@@ -49,6 +49,9 @@ class Emptiness:
     def _why_none_is_left(self, collected: list[Any]) -> str | None:
         from _pytest.mark import deselect_by_keyword, deselect_by_mark
 
+        only = self._session.only
+        if only and not any(only.has(item.nodeid) for item in collected):
+            return "unmatched"
         if not collected:
             return "skipped" if self._skipped_files else None
         # Plugins that shard may have come first, so pytest's own filters are tried again on all the tests.

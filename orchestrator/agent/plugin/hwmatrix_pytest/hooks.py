@@ -12,10 +12,14 @@ from . import protocol
 from .baselines import Baselines
 from .chunks import Chunks
 from .emptiness import Emptiness
+from .narrowing import Narrowing
 from .recorder import Recorder
 from .runner import Runner
 from .session import Session
+from .sticky_errors import StickyErrors
+from .time_limit import TimeLimit
 from .verdicts import Verdicts
+from .workers import Pinning, ask_for_workers
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -48,6 +52,8 @@ _outermost: list[tuple[Any, dict[str, Any]]] = []
 def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
     """Tells `--help` and the like, which need no session, from a pytest that failed before it had one."""
     ours = [description for outermost, description in _outermost if outermost is config]
+    if ours:
+        ask_for_workers(os.path.dirname(ours[0]["path"]), config)
     outcome = yield
     if ours and outcome.excinfo is None and not outcome.get_result():
         _note(ours[0], "content")
@@ -74,4 +80,12 @@ def pytest_configure(config: Any) -> None:
     config.pluginmanager.register(Emptiness(session, config), "hwmatrix-emptiness")
     config.pluginmanager.register(Verdicts(session), "hwmatrix-verdicts")
     config.pluginmanager.register(Baselines(session, config), "hwmatrix-baselines")
-    config.pluginmanager.register(Runner(session), "hwmatrix-runner")
+    config.pluginmanager.register(StickyErrors(session), "hwmatrix-sticky-errors")
+    runner = Runner(session)
+    config.pluginmanager.register(runner, "hwmatrix-runner")
+    if session.only:
+        config.pluginmanager.register(Narrowing(session.only), "hwmatrix-narrowing")
+    if session.test_timeout:
+        config.pluginmanager.register(TimeLimit(session.test_timeout, runner.stack), "hwmatrix-time-limit")
+    if session.workers and session.workers["gpus"]:
+        config.pluginmanager.register(Pinning(session.workers), "hwmatrix-pinning")

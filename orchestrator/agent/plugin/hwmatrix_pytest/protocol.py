@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
+import zlib
 from json import dumps
 
 #: The folder in $HWMATRIX_OUT, and what is in it.
 RECORDS = ".hwmatrix"
 AGENT_JOURNAL = "agent.jsonl"
 PYTEST_JOB = "pytest.json"
+#: The instructions that it holds.
+FOR_PYTEST = ("rules", "versions", "narrowed", "chunk", "patterns", "test_timeout", "workers")
+ONLY = "only.json"
 DONE = "done.json"
 FOR_BASELINE = "baseline.json"
 INSTALLED = "installed.json"
@@ -37,6 +41,11 @@ def pth_text(plugin_folder: str) -> str:
 
 def stack_heading(test_id: str) -> bytes:
     return STACK_HEADING + dumps(test_id).encode() + b"\n"
+
+
+def mark_of(word: str) -> int:
+    """Stands for an argument, which may hold a secret."""
+    return zlib.crc32(os.fsencode(word))
 
 
 def shorten(text: str, limit: int) -> str:

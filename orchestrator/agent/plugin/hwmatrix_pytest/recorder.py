@@ -35,6 +35,7 @@ class Recorder:
             rank=self._session.description["rank"],
             collect_only=any(self._config.getoption(name, False) for name in ("collectonly", "setuponly")),
             leaks_output=self._config.getoption("capture", "no") != "fd" and self._config.getoption("verbose", -1) < 0,
+            args=[protocol.mark_of(str(word)) for word in _arguments(self._config)],
             junit_prefix=self._config.getoption("junitprefix", None) or "",
         )
         if self._session.versions:
@@ -123,6 +124,10 @@ class Recorder:
         path = os.path.normpath(os.path.join(self._root, path))
         source = os.path.join(self._session.source, "")
         return {"file": path[len(source) :], "line": line} if path.startswith(source) else {}
+
+
+def _arguments(config: Any) -> list[Any]:
+    return [*config.invocation_params.args, *os.environ.get("PYTEST_ADDOPTS", "").split()]
 
 
 def _versions_here(names: list[str]) -> dict[str, str]:

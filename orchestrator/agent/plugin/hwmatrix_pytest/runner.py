@@ -17,29 +17,29 @@ from .session import Session
 class Runner:
     def __init__(self, session: Session) -> None:
         path = f"{session.path}.{os.getpid()}{protocol.STACK_SUFFIX}"
-        self._stack = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
-        faulthandler.register(protocol.STACK_SIGNAL, self._stack)
+        self.stack = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+        faulthandler.register(protocol.STACK_SIGNAL, self.stack)
 
     def pytest_sessionstart(self) -> None:
-        faulthandler.enable(self._stack)  # After pytest's own call, which it replaces.
+        faulthandler.enable(self.stack)  # After pytest's own call, which it replaces.
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
-        write(self._stack, protocol.stack_heading(item.nodeid))
+        write(self.stack, protocol.stack_heading(item.nodeid))
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
         report = (yield).get_result()
         if report.failed and call.excinfo is not None:
-            report.hwmatrix_message = protocol.shorten(_describe(call.excinfo.value), protocol.MESSAGE_LIMIT)
+            report.hwmatrix_message = protocol.shorten(describe(call.excinfo.value), protocol.MESSAGE_LIMIT)
             path = str(getattr(item, "path", None) or item.fspath)
             lines = [line for frame, line in traceback.walk_tb(call.excinfo.tb) if frame.f_code.co_filename == path]
             if lines:
                 report.hwmatrix_place = [path, lines[-1]]
 
 
-def _describe(error: BaseException) -> str:
+def describe(error: BaseException) -> str:
     kind = type(error)
     name = kind.__name__ if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}.{kind.__name__}"
     try:

@@ -9,7 +9,7 @@ from collections import Counter
 from typing import Any
 
 from . import protocol
-from .patterns import matches
+from .patterns import Only, matches
 
 
 class Session:
@@ -19,7 +19,7 @@ class Session:
         self.description = description
         self.path: str = description["path"]
         records = os.path.dirname(self.path)
-        job = _read_json(os.path.join(records, protocol.PYTEST_JOB), {})
+        job = read_job(records)
         self.source: str = job.get("source", os.getcwd())
         self.rules: list[dict[str, Any]] = job.get("rules", [])
         #: The distributions whose versions are to be recorded.
@@ -29,7 +29,9 @@ class Session:
         self._done = set(_read_json(os.path.join(records, protocol.DONE), []))
         for_baseline = _read_json(os.path.join(records, protocol.FOR_BASELINE), {})
         self.goes_on: bool = for_baseline.get("goes_on", False)
-        self.only_tests: set[str] = set(for_baseline.get("only_tests", ()))
+        self.only = Only(job.get("patterns", ()), _read_json(os.path.join(records, protocol.ONLY), ()))
+        self.test_timeout: float | None = job.get("test_timeout")
+        self.workers: dict[str, Any] | None = job.get("workers")
         self._rule_by_id: dict[str, int | None] = {}
         self.journal = protocol.Journal(self.path + ".jsonl")
 
@@ -65,6 +67,11 @@ class Session:
         """The reason of the test's rule, if that is of one of these kinds."""
         index = self.rule_index(test_id)
         return None if index is None or self.rules[index]["kind"] not in kinds else str(self.rules[index]["reason"])
+
+
+def read_job(records: str) -> dict[str, Any]:
+    """The agent's instructions for pytest."""
+    return dict(_read_json(os.path.join(records, protocol.PYTEST_JOB), {}))
 
 
 def _read_json(path: str, default: Any) -> Any:

@@ -68,4 +68,4 @@ class Verdicts:
 
     def _leave_out(self, test_id: str) -> None:
         self._left_out = True
-        self._session.journal.write("done", id=test_id)  # Later runs count it, for their keys.
+        self._session.journal.write("done", id=test_id, key=self._session.key(test_id))  # Later runs count it.

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from orchestrator.agent import inline_output
+from orchestrator.agent.plugin.hwmatrix_pytest.protocol import RECORDS
 from orchestrator.backends.docker import archives, layout
 from orchestrator.backends.docker.runtime.containers import Container
 from orchestrator.build_context import Log
@@ -41,3 +42,11 @@ class Output:
         with container.get(layout.OUT) as archive:
             if archive:
                 archives.unpack(archive, self._out)
+
+
+def bring_back_records(container: Container, out: Path) -> None:
+    """Of a job that has not ended by itself. Its artifacts may be too large to wait for."""
+    with container.get(f"{layout.OUT}/{RECORDS}") as archive:
+        if archive:
+            (out / RECORDS).mkdir(parents=True, exist_ok=True)
+            archives.unpack(archive, out / RECORDS)

@@ -26,12 +26,12 @@ from orchestrator.backends.docker.runtime.containers import Container, Container
 from orchestrator.backends.docker.runtime.devices import Access
 from orchestrator.backends.docker.runtime.fallbacks import Fallbacks
 from orchestrator.backends.docker.runtime.lease_store import EngineLeaseStore
-from orchestrator.backends.docker.runtime.output import Output
+from orchestrator.backends.docker.runtime.output import Output, bring_back_records
 from orchestrator.backends.docker.runtime.probe import refusal_of_gpus
 from orchestrator.backends.docker.volumes import create_volume, labelled_volume
 from orchestrator.backends.job import Environment, Job, JobExit
 from orchestrator.build_context import BuildContext, Log
-from orchestrator.errors import BackendError, BackendUnavailable
+from orchestrator.errors import BackendError, BackendUnavailable, Cancelled
 from orchestrator.hardware.model import Gpu
 from orchestrator.packages.indexes.settings import Files
 from orchestrator.plan.cell import Mount
@@ -43,6 +43,8 @@ class DockerRuntime(Runtime):
 
     def __init__(self, context: BuildContext, engine: Engine, containers: Containers) -> None:
         self._context = context
+        #: By where their output is to go.
+        self._running: dict[Path, Container] = {}
         self._engine = engine
         self._containers = containers
         self._leases = EngineLeaseStore(engine, containers, context.run_id, remote=self.remote)
@@ -129,9 +131,21 @@ class DockerRuntime(Runtime):
                     container.put(layout.CONTEXT, archive)
             if job.files:
                 _put_files(container, job.files)
-            ending = container.run(log, time_limit(job), stderr=output.hear)
+            self._running[out] = container
+            try:
+                ending = container.run(log, time_limit(job), stderr=output.hear)
+            except Cancelled:
+                with suppress(BackendError):
+                    self.copy_records(out, out)
+                raise
+            finally:
+                del self._running[out]
             output.bring_back(container)
         return ending
+
+    def copy_records(self, out: Path, to: Path) -> None:
+        if container := self._running.get(out):
+            bring_back_records(container, to)
 
     def _arguments(self, job: Job, access: Access) -> dict[str, Any]:
         """Those that a dry run prints, and what only a real run needs."""
