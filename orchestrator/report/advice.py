@@ -1,5 +1,6 @@
 """What a distinct failure's cells have in common, and what to do next."""
 
+import re
 import shlex
 from json import dumps
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from orchestrator.util.text import abbreviated_list, counted, one_line, shorten
 
 _REPEATS = 20
 _MOST_TESTS_IN_A_RULE = 20
+_EXPLAINED = re.compile(r"(known )?flaky:|unknown: \S+ is suspect")
 
 
 class Advice(NamedTuple):
@@ -45,7 +47,7 @@ def _on_one_cell(distinct: FailureGroup, machine: SharedMachine | None) -> str |
     cell = distinct.cells[0]
     if cell.repeats:
         return machine and f"Every failure was on {_named(machine)}, and no pass was."
-    if not _may_be_the_code(distinct):
+    if not _may_be_the_code(distinct) or _is_explained_by_history(distinct):
         return None
     # With --from, every repeat gets the recorded card.
     tries_other_cards = cell.attempts and cell.attempts[-1].gpus and " --from " not in cell.repro
@@ -90,12 +92,19 @@ def _may_be_the_code(distinct: FailureGroup) -> bool:
     return is_of_tests and not distinct.failure.device_fault
 
 
+def _is_explained_by_history(distinct: FailureGroup) -> bool:
+    """As a known flake, or by a suspect card."""
+    tests = set(distinct.tests)
+    lines = [test.history for cell in distinct.cells for test in cell.tests if test.id in tests]
+    return any(_EXPLAINED.match(line or "") for line in lines or [cell.history for cell in distinct.cells])
+
+
 def _rule(distinct: FailureGroup, pattern: Pattern) -> list[str]:
     if len(distinct.tests) > _MOST_TESTS_IN_A_RULE or not _may_be_the_code(distinct):
         return []
     # An `xfail` says that each of its tests always fails there.
     covered = [test for cell in distinct.cells for test in cell.tests if test.id in distinct.tests]
-    if any(test.status in ("passed", "flaky") or "flaky" in (test.history or "").partition(":")[0] for test in covered):
+    if any(test.status in ("passed", "flaky") for test in covered) or _is_explained_by_history(distinct):
         return []
     # JSON is YAML, and its quoting has no special cases.
     reason = shorten(one_line(distinct.failure.message), 80).strip() or "known failure"

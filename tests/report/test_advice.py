@@ -84,10 +84,12 @@ def test_repeats_show_whether_it_is_the_card(failures, is_the_card):
     assert finding.in_common == ("Every failure was on the card GPU-1, and no pass was." if is_the_card else None)
 
 
-def test_a_known_flake_gets_no_xfail():
+@pytest.mark.parametrize("line", ["flaky: 4 of 60 runs failed", "unknown: GPU-0 is suspect, since it failed"])
+def test_what_history_explains_gets_no_xfail_and_no_repeat(line):
     run = nhwc_fails(["GPU-0", "GPU-1", "GPU-2"], ["GPU-0"] * 3)
-    run.cells[0].tests[0].history = "flaky: 4 of 60 runs failed"
+    run.cells[0].tests[0].history = line
     assert outline(run).findings[0].rule == []
+    assert outline(results(run.cells[0])).findings[0].in_common is None
 
 
 def by_type(messages):
