@@ -70,7 +70,9 @@ class PlainView:
         self._end(name)
         if result.attempts and result.status != "cancelled":
             seconds = sum(attempt.seconds for attempt in result.attempts)
-            self._print(f"{name} {result.status} in {seconds:.1f} s, with {counted(len(result.tests), 'test')}", "dim")
+            ran = result.share.ran + result.share.others if result.share else 0
+            tests = f", having run {counted(ran, 'test')}" if result.judged_by == "tests" else ""
+            self._print(f"{name} {result.status} in {seconds:.1f} s{tests}", "dim")
 
     def finished(self, result: CellResult) -> None:
         self._end(result.id)

@@ -456,3 +456,13 @@ def test_a_job_gets_the_edits_since_install_and_the_whole_monorepo(project, clus
         [cell] = project.run(*ON_SLURM, "-f", file).values()
         assert word in project.log(cell)
     assert starts(state) == {"builds": ["built"]}
+
+
+def test_whoever_attaches_follows_the_chunks_that_were_submitted(project, cluster, state):
+    suite = {"run": 'echo ran >>"$STATE/chunk-$HWMATRIX_CHUNK"', "split": "10m"}
+    project.write("matrix.yaml", json.dumps({"backend": "host", "suites": {"unit": suite}}))
+    project.hwmatrix("run", *ON_SLURM, "--out", project.out, "--jobs", 2, "--detach")
+    project.hwmatrix("run", "--attach", project.out)
+    [cell] = project.results()["cells"]
+    assert sorted(attempt["chunk"] for attempt in cell["attempts"]) == [[1, 2], [2, 2]]
+    assert starts(state) == {"chunk-1": ["ran"], "chunk-2": ["ran"]}
