@@ -18,7 +18,7 @@ _PYTEST = re.compile(
     r"(?m)= (?P<heading>test session starts|FAILURES|ERRORS|PASSES|short test summary info) =+$"
     rf"|^(?P<rule>=+ )?(?P<counts>(?:{_COUNT}, ){{0,18}}(?:{_COUNT}|no tests ran)) in \d+\.\d+ ?s"
 )
-_PYTEST_FAILURE = re.compile(r"(?m)= short test summary info =+\n(?:.+\n)*?((?:FAILED|ERROR) .*)")
+_PYTEST_FAILURE = re.compile(r"(?m)= short test summary info =+\n(?:[^=\n].*\n)*?((?:FAILED|ERROR) .*)")
 _DOCTEST = re.compile(r"(?m)^\*\*\*Test Failed\*\*\* (?P<failed>\d{1,9}) failures?\b.*")
 _UNITTEST = re.compile(
     r"(?m)^Ran (?P<total>\d{1,9}) tests? in \d+\.\d+s\n+(?P<verdict>(?:OK|FAILED|NO TESTS RAN)(?: \(.*\))?)$"

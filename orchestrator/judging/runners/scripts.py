@@ -6,12 +6,13 @@ from orchestrator.judging.runners.output import Printed, Summary
 
 _TEST_FILE = r"(?:[^'\"\n]*/)?(?:test_\w*|(?:\w*_)?tests?)\.py"
 _TRACEBACK = r"(?m)^Traceback \(most recent call last\):\n  File "
-#: A traceback that a program caught and logged starts at the function that caught it, and not at a module.
+#: A traceback that a function caught starts there, and not at a module, a thread or a child process.
 _PYTHON_FAILED = (
-    re.compile(rf"{_TRACEBACK}.*, in (?:<module>|_run_module_as_main)\n(?: .*\n)*(AssertionError\b.*)"),
+    re.compile(rf"{_TRACEBACK}.*, in (?:<module>|_run_module_as_main|_bootstrap\w*)\n(?: .*\n)*(AssertionError\b.*)"),
     re.compile(rf'{_TRACEBACK}"{_TEST_FILE}", line \d+(?:, in <module>)?\n(?: .*\n)*(\w.*)'),
     re.compile(rf"(?m)^\S*python[\d.]*: (can't open file '{_TEST_FILE}')"),
 )
+_LOGGED = re.compile(r"\b(?:DEBUG|INFO|WARNING|ERROR)\b.{0,500}\nTraceback")
 _SIGNAL = r"(?:Segmentation fault|Aborted|Bus error|Floating point exception)"
 #: As bash and dash tell of it.
 _CRASHED = re.compile(rf"(?m)^(\S+: line \d+: +\d+ {_SIGNAL} .*|{_SIGNAL}(?: \(core dumped\))?$)")
@@ -31,7 +32,8 @@ def programs_passed_over(printed: Printed, *, crashes: bool) -> list[Summary]:
     if any(summary.runner == "unittest" for summary in printed.summaries):
         return []
     signs = [("Python", sign) for sign in _PYTHON_FAILED] + ([("the shell", _CRASHED)] if crashes else [])
+    text = _LOGGED.sub("", printed.rest)
     for speaker, sign in signs:
-        if found := sign.search(printed.rest):
+        if found := sign.search(text):
             return [Summary(speaker, found[1], failed=1, reports=(found[0],))]
     return []

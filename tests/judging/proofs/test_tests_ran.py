@@ -80,6 +80,8 @@ def test_a_script_that_goes_on_after_its_tests_failed(project):
     project.write("asserts.py", "assert 1 == 2")
     project.write("test_raises.py", "raise RuntimeError('shapes differ')")
     project.write("expects/test_expects.py", "import os\ndef test_a(): assert os.system('python asserts.py')")
+    project.write("test_optional.py", "import logging\ntry: import flash\nexcept ImportError: logging.exception('no')")
+    project.write("threads.py", "import threading\ndef f(): assert 0\nthreading.Thread(target=f).start()")
     logs = "import logging\ndef f():\n    try: assert 0\n    except AssertionError: logging.exception('fine')\nf()"
     project.write("logs.py", logs)
     project.write("doc.py", "'''\n>>> 1\n2\n'''\nimport doctest; doctest.testmod()")
@@ -96,6 +98,8 @@ def test_a_script_that_goes_on_after_its_tests_failed(project):
         "failed-probe": ("python -c 'import flash'", "passed"),
         "crash": ("python -c 'import os; os.abort()'", "failed", "the shell said 'Aborted"),
         "expected-by-a-test": ("pytest -qs expects", "passed"),
+        "logged-import": ("python test_optional.py", "passed"),
+        "in-a-thread": ("python threads.py", "failed", "Python said 'AssertionError'"),
         "renamed": ("python tests/test_gone.py", "failed", "can't open file"),
         "doctest": ("python doc.py", "failed", "doctest said"),
         "very-quiet": ("HWMATRIX_RECORDS= pytest -qq bad", "failed", "FAILED bad/test_bad.py"),
