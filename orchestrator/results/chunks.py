@@ -44,7 +44,8 @@ def fold_chunks(chunks: Sequence[CellResult]) -> CellResult:
 def ignored_split(chunks: Sequence[CellResult]) -> str | None:
     """A notice, if the chunks seem to have done the same work."""
     shares = [chunk.share for chunk in chunks if chunk.share]
-    if len(shares) < 2 or any(chunk.status in FAILING for chunk in chunks):
+    statuses = {chunk.status for chunk in chunks}
+    if len(shares) < 2 or statuses & FAILING or statuses == {"skipped"}:
         return None
     remedy = "have the runner read $HWMATRIX_CHUNK and $HWMATRIX_CHUNKS, or take `split` away"
     if _others_are_repeated(shares):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from orchestrator.results.chunks import fold_chunks
+from orchestrator.results.chunks import fold_chunks, ignored_split
 from orchestrator.results.record import Attempt, CellResult, Failure, Share, Tally, TestResult
 
 
@@ -44,3 +44,8 @@ def test_a_broken_file_is_listed_once_and_a_test_of_two_runs_twice():
     cell = fold_chunks([chunk(1, "failed", tests), chunk(2, "failed", tests)])
     assert [test.id for test in cell.tests] == ["a.py::t", "a.py::t", "b.py"]
     assert [failure.attempt for failure in cell.tests[-1].failures] == [1, 2]
+
+
+def test_chunks_that_all_had_nothing_to_run_did_not_ignore_the_split():
+    assert "may ignore" in ignored_split([chunk(index, found=Tally()) for index in (1, 2)])
+    assert ignored_split([chunk(index, "skipped", found=Tally()) for index in (1, 2)]) is None
