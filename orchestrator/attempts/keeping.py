@@ -19,7 +19,7 @@ class Keeping:
         self.carried = carried_over(work.earlier, setting, retry)
         #: From a run that was stopped. Each counts only once a pytest has collected it, since chunks are dealt anew.
         self._taken_up = () if starts_over(work.earlier, retry) else work.taken_up
-        self._passes = {test.key: test for test in (*self._taken_up, *self.carried) if not test.diagnoses}
+        self._passes = {test.key: test for test in (*self._taken_up, *self.carried) if _is_settled(test)}
         self._is_in_doubt = bool(self._taken_up) or may_have_lost_a_pytest(work.earlier)
         failed = [test for test in self._taken_up if test.diagnoses]
         self.failed_when_stopped = AttemptFailure.of(tests=failed).findings if failed else ()
@@ -51,3 +51,8 @@ class Keeping:
         if self._mistake:
             return self._mistake
         return explained_by_narrowing(failure, seen) if failure and self._left_out else failure
+
+
+def _is_settled(test: JudgedTest) -> bool:
+    """A file that loaded once may fail to the next time, and that must be seen."""
+    return not test.diagnoses and not (test.is_group and test.result.status == "passed")

@@ -50,7 +50,7 @@ def narrowed(project: Project, selection: Selection, options: argparse.Namespace
     if recorded and not is_rerun(options):
         raise InputError("--from names the run for --failed or --failed-tests; add one of them")
     if is_rerun(options):
-        results, failed = _recorded_run(recorded, options.out) if recorded else _last_run(project)
+        results, failed = _recorded_run(recorded) if recorded else _last_run(project)
         by_id = {cell.id: cell for cell in results.cells} if results else {}
         cells = [cell for cell in selection.cells if cell.id in failed]
         if options.failed_tests:
@@ -59,9 +59,7 @@ def narrowed(project: Project, selection: Selection, options: argparse.Namespace
     return replace(selection, cells=tuple(with_patterns(cell, options.test) for cell in selection.cells))
 
 
-def _recorded_run(path: Path, out: Path | None) -> tuple[Results, set[str]]:
-    if out and out.resolve() in (path.resolve(), path.resolve().parent if path.is_file() else None):
-        raise InputError(f"--out: {out} holds the results that --from reads; name another folder")
+def _recorded_run(path: Path) -> tuple[Results, set[str]]:
     results, _ = gather([path])
     return results, still_failing(results.cells, ()) | _unfinished(results)
 

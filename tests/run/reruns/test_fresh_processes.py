@@ -137,3 +137,10 @@ def test_workers_do_not_go_with_ranks(tmp_path):
     (tmp_path / "matrix.yaml").write_text("suites:\n  unit: {run: pytest, ranks: 2, workers: 2}")
     with pytest.raises(InputError, match=r"matrix.yaml:2.*workers: cannot go with `ranks`"):
         open_project(tmp_path / "matrix.yaml").select()
+
+
+def test_xdist_comes_with_pytest_for_a_cell_with_workers(docker_project):
+    docker_project.write("test_a.py", "def test_a(worker_id): assert worker_id.startswith('gw')")
+    write_matrix(docker_project, {"unit": "pytest"}, backend="docker", workers=2)
+    [cell] = docker_project.run().values()
+    assert statuses_of_tests(cell) == {"test_a": "passed"}

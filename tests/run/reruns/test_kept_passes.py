@@ -136,3 +136,20 @@ def test_a_test_that_passed_while_a_rank_was_missing_runs_again(project):
     write_matrix(project, {"unit": command}, ranks=2)
     [cell] = project.run().values()
     assert (causes(cell), runs_of_tests(state)) == (["network", None], {"test_a": 3})
+
+
+def test_a_file_that_loaded_once_is_not_excused_when_it_fails_to_again(project):
+    write_counter(project)
+    project.write(
+        "test_a.py",
+        """
+        import os
+        with open(os.environ["STATE"] + "/loads", "a") as file:
+            file.write("x")
+            assert file.tell() == 2
+        def test_a(): assert 0
+        """,
+    )
+    write_matrix(project, {"unit": "pytest"}, rules=[{"when": "suite = unit", "flaky": "now and then"}])
+    [cell] = project.run(code=1).values()
+    assert statuses_of_tests(cell)["test_a.py"] == "failed"
