@@ -80,8 +80,8 @@ def _broken_sessions(seen: Observation) -> Iterator[Diagnosis]:
             yield seen.as_crash(seen.diagnose())
         elif session.exit_status in _BROKEN_SESSION:
             yield Diagnosis("config", f"pytest {_BROKEN_SESSION[session.exit_status]}, but the command exited 0")
-        elif session.failed_beyond_tests and not session.has_failure:
-            yield Diagnosis("test", "a plugin failed pytest, as for too little coverage, but the command exited 0")
+        elif (session.failed_beyond_tests or session.exit_status == 1) and not session.has_failure:
+            yield Diagnosis("test", "a hook failed pytest, as for too little coverage, but the command exited 0")
 
 
 def _empty_runs(seen: Observation, has_tests: bool) -> Iterator[str]:

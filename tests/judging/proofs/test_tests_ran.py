@@ -82,6 +82,8 @@ def test_a_script_that_goes_on_after_its_tests_failed(project):
     project.write("expects/test_expects.py", "import os\ndef test_a(): assert os.system('python asserts.py')")
     project.write("test_optional.py", "import logging\ntry: import flash\nexcept ImportError: logging.exception('no')")
     project.write("threads.py", "import threading\ndef f(): assert 0\nthreading.Thread(target=f).start()")
+    project.write("raises.py", "def pytest_sessionfinish(): raise RuntimeError('a leak')")
+    project.write("objects.py", "def pytest_sessionfinish(session): session.exitstatus = 1")
     logs = "import logging\ndef f():\n    try: assert 0\n    except AssertionError: logging.exception('fine')\nf()"
     project.write("logs.py", logs)
     project.write("doc.py", "'''\n>>> 1\n2\n'''\nimport doctest; doctest.testmod()")
@@ -106,7 +108,9 @@ def test_a_script_that_goes_on_after_its_tests_failed(project):
         "no-summary": ("HWMATRIX_RECORDS= pytest dies", "failed", "no summary"),
         "no-wait": ("python -m unittest slow.test_slow &", "failed", "still running in the background"),
         "server": ("sleep 60 &", "passed"),
-        "coverage": ("pytest limit", "failed", "a plugin failed pytest"),
+        "coverage": ("pytest limit", "failed", "a hook failed pytest"),
+        "last-hook-raises": ("python -m pytest -p raises good", "failed", "a hook failed pytest"),
+        "last-hook-objects": ("python -m pytest -p objects good", "failed", "a hook failed pytest"),
         "leaves-in-a-hurry": ("pytest leaves", "passed"),
     }
     for name, (line, *_) in scripts.items():

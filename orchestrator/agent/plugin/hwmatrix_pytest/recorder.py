@@ -8,7 +8,7 @@ import platform
 import re
 import sys
 from time import monotonic
-from typing import Any, Iterable
+from typing import Any, Generator, Iterable
 
 import pytest
 
@@ -80,12 +80,15 @@ class Recorder:
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         self._session.journal.write("finish", id=nodeid, seconds=self._seconds.pop(nodeid, 0))
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionfinish(self, session: Any) -> None:
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: Any) -> Generator[None, Any, None]:
         def write_end() -> None:
             self._session.journal.write("end", exit_status=int(session.exitstatus))
 
         write_end()  # A conftest.py may leave by os._exit, to spare a framework its shutdown.
+        if (yield).excinfo:
+            self._session.journal.write("beyond-tests")
+        write_end()
         self._config.add_cleanup(write_end)  # Other plugins may yet change the status.
 
     def _collect(self, ids: Iterable[str]) -> None:
