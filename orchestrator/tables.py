@@ -3,7 +3,7 @@
 import pkgutil
 from typing import Any
 
-#: Each takes a `BuildContext`, and gives a `Builder` and a `Runtime`.
+#: Each takes a `BackendContext`, and gives a `Builder` and a `Runtime`.
 BACKENDS = {
     "docker": "orchestrator.backends.docker.backend:create",
     "venv": "orchestrator.backends.local.venv:create",

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator import tables
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.checks import Check
 from orchestrator.backends.job import Environment, Job, JobExit
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import NotBuilt
 from orchestrator.hardware.model import Gpu
 from orchestrator.leases.store import LeaseStore
@@ -147,5 +147,5 @@ class Backend:
             self.runtime.close()
 
 
-def create_backend(name: str, context: BuildContext) -> Backend:
+def create_backend(name: str, context: BackendContext) -> Backend:
     return Backend(name, *tables.load(tables.BACKENDS[name])(context))

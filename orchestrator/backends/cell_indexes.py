@@ -3,15 +3,15 @@
 from functools import cached_property
 from urllib.parse import urlsplit
 
+from orchestrator.backend_context import BackendContext
 from orchestrator.backends.job import Job
-from orchestrator.build_context import BuildContext
 from orchestrator.packages.indexes.settings import Files, IndexSettings
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class CellIndexes:
-    def __init__(self, context: BuildContext) -> None:
+    def __init__(self, context: BackendContext) -> None:
         self._context = context
 
     @cached_property

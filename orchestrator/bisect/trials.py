@@ -21,7 +21,7 @@ from orchestrator.project import Project
 from orchestrator.report.watch import watch_run, watched_session
 from orchestrator.reproduce.cells import advice_on_hardware, nearest_cell, one_cell
 from orchestrator.results.record import CellResult
-from orchestrator.run.builds import prebuild
+from orchestrator.run.building.builds import prebuild
 from orchestrator.run.folder import output_folder
 from orchestrator.run.options import RunOptions
 from orchestrator.run.session import RunSession

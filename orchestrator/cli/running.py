@@ -14,12 +14,12 @@ from orchestrator.errors import Exit, InputError, suggestion
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Selection
 from orchestrator.project import Project
-from orchestrator.report.costs import price_in_words
 from orchestrator.report.watch import watch_run, watched_session
+from orchestrator.report.wording.costs import price_in_words
+from orchestrator.run.cells.pieces import pieces_of
 from orchestrator.run.executor import Submitted
 from orchestrator.run.folder import output_folder
 from orchestrator.run.options import RunOptions
-from orchestrator.run.pieces import pieces_of
 from orchestrator.run.run import Run, executor_type
 from orchestrator.util.text import escape_line, print_json, print_lines
 

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Mapping
 
-from orchestrator.build_context import Steps
+from orchestrator.backend_context import Steps
 from orchestrator.packages.declared.wanted import Wanted
 from orchestrator.packages.installed import Installed
 from orchestrator.plan.environment import EnvironmentSpec

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.build_context import BuildContext
+from orchestrator.backend_context import BackendContext
 from orchestrator.errors import NotBuilt
 from orchestrator.packages.declared.conda import CondaEnvironment
 from orchestrator.packages.declared.source_folders import with_source_folders
@@ -35,7 +35,7 @@ _PINNER = Path(__file__).with_name("pinner.py")
 class Packages:
     """Plans package layers under this machine's index settings, for any builder."""
 
-    def __init__(self, context: BuildContext) -> None:
+    def __init__(self, context: BackendContext) -> None:
         self._context = context
         self._requirements: Memo[tuple[Requirements, str]] = Memo()
         self._wanted: Memo[Wanted] = Memo()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from orchestrator.build_context import Log
+from orchestrator.backend_context import Log
 from orchestrator.errors import BackendError
 
 # Its first use is not thread-safe before Python 3.12, and builds that start together all use it to find uv.

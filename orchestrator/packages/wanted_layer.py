@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from orchestrator.build_context import BuildContext
+from orchestrator.backend_context import BackendContext
 from orchestrator.errors import NotBuilt
 from orchestrator.packages.declared.build_query import BuildQuery
 from orchestrator.packages.declared.wanted import Wanted
@@ -17,7 +17,7 @@ _MOST_SHOWN = 3
 
 
 def wanted_layer(
-    spec: EnvironmentSpec, wanted: Wanted, newest: Mapping[str, str], settings_digest: str, context: BuildContext
+    spec: EnvironmentSpec, wanted: Wanted, newest: Mapping[str, str], settings_digest: str, context: BackendContext
 ) -> PackageLayer:
     """`newest` is what `latest` and `nightly` among the row's `packages` are today, by name."""
     try:
@@ -62,7 +62,7 @@ def _label(spec: EnvironmentSpec) -> str:
     return ", ".join(parts) or "packages"
 
 
-def _query(spec: EnvironmentSpec, wanted: Wanted, context: BuildContext) -> BuildQuery | None:
+def _query(spec: EnvironmentSpec, wanted: Wanted, context: BackendContext) -> BuildQuery | None:
     if wanted.to_ask is None:
         return None
     frameworks = {build.distribution for build in spec.builds}

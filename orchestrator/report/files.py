@@ -5,7 +5,7 @@ from pathlib import Path
 from orchestrator.report.junit import render_junit
 from orchestrator.report.markdown import render_markdown
 from orchestrator.report.page import render_page
-from orchestrator.report.summary import outline
+from orchestrator.report.wording.summary import outline
 from orchestrator.results.record import Results
 from orchestrator.results.store import write
 

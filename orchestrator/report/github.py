@@ -9,7 +9,7 @@ from typing import TextIO
 from orchestrator.report.grid import LOOKS
 from orchestrator.report.log_tails import Tails
 from orchestrator.report.markdown import LIMIT, render_markdown
-from orchestrator.report.summary import outline
+from orchestrator.report.wording.summary import outline
 from orchestrator.results.analysis.failures import FailureGroup, deciding_log, distinct_failures
 from orchestrator.results.exit_code import explain_exit
 from orchestrator.results.record import Results

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from orchestrator.report.grid import LOOKS, Grid, make_grid
-from orchestrator.report.summary import Finding, Outline
+from orchestrator.report.wording.summary import Finding, Outline
 from orchestrator.results.exit_code import explain_exit
 from orchestrator.results.record import Results
 from orchestrator.util.text import abbreviated_list, one_line, printable, shorten

@@ -9,7 +9,7 @@ from string import Template
 
 from orchestrator.report.grid import LOOKS, choose_axes, coordinates
 from orchestrator.report.log_tails import Tails
-from orchestrator.report.summary import Outline, rate_in_words, rates_worth_telling
+from orchestrator.report.wording.summary import Outline, rate_in_words, rates_worth_telling
 from orchestrator.results.analysis.failures import evidence
 from orchestrator.results.exit_code import explain_exit
 from orchestrator.results.record import FAILING, Attempt, CellResult, Failure, Rate, Results

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, TextIO
 
 from orchestrator.machine_settings import machine_settings
 from orchestrator.report.grid import LOOKS, Grid, make_grid
-from orchestrator.report.repro_command import with_results
-from orchestrator.report.summary import Finding, outline
+from orchestrator.report.wording.repro_command import with_results
+from orchestrator.report.wording.summary import Finding, outline
 from orchestrator.results.record import Results
 from orchestrator.results.store import FILE_NAME, locate
 from orchestrator.util.text import abbreviated_list, escape_line, print_lines, printable, shorten

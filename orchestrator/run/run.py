@@ -18,14 +18,14 @@ from orchestrator.plan.cell import Cell, Selection
 from orchestrator.plan.verdicts import expiry_notices, unexcused
 from orchestrator.results.analysis.hints import hidden_module_notices, ignored_file_notices
 from orchestrator.results.store import FILE_NAME, Recorder
-from orchestrator.run.blank_results import blank_results
-from orchestrator.run.builds import start_builds
-from orchestrator.run.cell_runs import CellRuns
-from orchestrator.run.collector import ResultCollector
+from orchestrator.run.building.builds import start_builds
+from orchestrator.run.cells.blank_results import blank_results
+from orchestrator.run.cells.cell_runs import CellRuns
+from orchestrator.run.cells.collector import ResultCollector
+from orchestrator.run.cells.inputs import gaps_in_sources, record_inputs
 from orchestrator.run.coordinator import Coordinator
 from orchestrator.run.executor import Executor, Submitted
 from orchestrator.run.folder import clear_reports
-from orchestrator.run.inputs import gaps_in_sources, record_inputs
 from orchestrator.run.session import RunSession
 from orchestrator.run.sites import Admitted
 

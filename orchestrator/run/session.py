@@ -12,8 +12,8 @@ from pathlib import Path
 from orchestrator import tables
 from orchestrator.attempts.attempt import Bench
 from orchestrator.attempts.events import LoggedProgress, Progress
+from orchestrator.backend_context import BackendContext
 from orchestrator.backends.api import Backend, create_backend
-from orchestrator.build_context import BuildContext
 from orchestrator.hardware.discovery.machine import usable_cpus
 from orchestrator.history.project_history import History
 from orchestrator.leases.pool import hold_run
@@ -21,7 +21,7 @@ from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
 from orchestrator.plan.verdicts import utc_today
 from orchestrator.project import Project
-from orchestrator.run.build_steps import BuildSteps
+from orchestrator.run.building.build_steps import BuildSteps
 from orchestrator.run.folder import BUILD_LOGS, DEBUG_LOG
 from orchestrator.run.options import RunOptions
 from orchestrator.source.snapshot import Sources, original
@@ -80,10 +80,10 @@ class RunSession:
             self.resources.callback(lambda: self._sources.pop(root).close())
         return self._sources[root]
 
-    def context(self, copy: Path | None = None) -> BuildContext:
+    def context(self, copy: Path | None = None) -> BackendContext:
         """With `copy`, a copy of the project that other machines can see, environments are built from it for them."""
         root = copy or self.project.root
-        return BuildContext(
+        return BackendContext(
             root=root,
             run_id=self.run_id,
             steps=self.steps,
@@ -129,5 +129,5 @@ def backends_without_project(progress: Progress, names: Iterable[str] = tables.B
     """Unopened, for questions about the machine alone."""
     root, stop = Path.cwd(), threading.Event()
     steps = BuildSteps(root / ".hwmatrix" / BUILD_LOGS, Secrets(), progress, stop, at_once=1)
-    context = BuildContext(root=root, run_id="", steps=steps, sources=Sources(root), stop=stop)
+    context = BackendContext(root=root, run_id="", steps=steps, sources=Sources(root), stop=stop)
     return [create_backend(name, context) for name in names]

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from orchestrator.backend_context import BackendContext
 from orchestrator.backends.api import Backend, Host, create_backend
-from orchestrator.build_context import BuildContext
 from orchestrator.errors import BackendUnavailable, MachineError, Refusal
 from orchestrator.hardware.discovery.find import find_gpus
 from orchestrator.hardware.discovery.machine import Machine
@@ -92,7 +92,7 @@ def _obstacles(backend: Backend, machine: Machine) -> dict[Vendor, str]:
 
 
 def open_backend(
-    session: RunSession, cells: Sequence[Cell], find_site: SiteFinder, context: BuildContext | None = None
+    session: RunSession, cells: Sequence[Cell], find_site: SiteFinder, context: BackendContext | None = None
 ) -> Admitted:
     """The first of the session's backends that works, which is closed with the session."""
     session.hold()

@@ -18,8 +18,8 @@ from orchestrator.report.files import write_reports
 from orchestrator.report.github import publish
 from orchestrator.report.junit import render_junit
 from orchestrator.report.markdown import LIMIT, render_markdown
-from orchestrator.report.summary import outline
 from orchestrator.report.terminal import print_summary
+from orchestrator.report.wording.summary import outline
 from orchestrator.results.merge import merge
 from orchestrator.results.record import Attempt, Failure, Plan, TestResult
 from orchestrator.util.text import print_json

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.results import BF16, FRAMEWORKS, HARDWARE, cell, failed_test, nightly, results
 
-from orchestrator.report.summary import outline
+from orchestrator.report.wording.summary import outline
 from orchestrator.results.analysis.failures import distinct_failures
 from orchestrator.results.analysis.shared_condition import PatternFinder
 from orchestrator.results.record import TestResult

@@ -14,7 +14,7 @@ from support.runs import write_inventory, write_matrix
 
 from orchestrator import machine_settings
 from orchestrator.cli.main import main
-from orchestrator.run import inputs
+from orchestrator.run.cells import inputs
 
 NOXFILE = "from orchestrator import register_sessions\nregister_sessions('matrix.yaml')"
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from orchestrator.backend_context import Log
 from orchestrator.backends.docker.images import Image
-from orchestrator.build_context import Log
 
 _TAIL_BYTES = 64 << 10
 #: What an environment that nobody activated looks like.

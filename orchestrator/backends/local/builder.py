@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.api import Builder
 from orchestrator.backends.caches import cache_name, cache_scope
 from orchestrator.backends.command_line import secret_values
@@ -18,7 +19,6 @@ from orchestrator.backends.local import edits, prune, trees
 from orchestrator.backends.local.inherited import build_variables
 from orchestrator.backends.local.runtime import ProcessRuntime, file_errors_as_the_hosts, with_changes
 from orchestrator.backends.local.trees import RECEIPT, Built
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, NotBuilt
 from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.indexes.settings import context_folder
@@ -38,7 +38,7 @@ from orchestrator.util.text import abbreviated_list
 class TreeBuilder(Builder):
     """Subclasses provide the tree with the packages, and this puts `install` and `prepare` on it."""
 
-    def __init__(self, context: BuildContext, runtime: ProcessRuntime) -> None:
+    def __init__(self, context: BackendContext, runtime: ProcessRuntime) -> None:
         self._context = context
         self._runtime = runtime
         self._packages = Packages(context)

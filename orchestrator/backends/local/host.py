@@ -6,13 +6,13 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.api import Builder, Runtime
 from orchestrator.backends.job import Job
 from orchestrator.backends.local import edits, trees
 from orchestrator.backends.local.builder import TreeBuilder
 from orchestrator.backends.local.runtime import ProcessRuntime
 from orchestrator.backends.local.trees import Built
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import NotBuilt
 from orchestrator.machine_settings import expanded, machine_settings
 from orchestrator.packages.declared.markers import holds
@@ -25,7 +25,7 @@ from orchestrator.util import build_locks, paths
 from orchestrator.util.digests import digest
 
 
-def create(context: BuildContext) -> tuple[Builder, Runtime]:
+def create(context: BackendContext) -> tuple[Builder, Runtime]:
     runtime = ProcessRuntime(context, "host", activation=lambda tree: {})
     return HostBuilder(context, runtime), runtime
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.job import JobExit
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, Cancelled
 from orchestrator.leases.pool import lock_dir_id
 
@@ -22,7 +22,7 @@ _OWNER_ENTRY = re.compile(rb"(?:^|\0)" + _OWNER.encode() + rb"=([^\0]*)")
 
 
 def run_process(
-    context: BuildContext,
+    context: BackendContext,
     words: Sequence[str],
     env: Mapping[str, str],
     folder: Path,

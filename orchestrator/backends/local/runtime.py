@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from orchestrator.agent.plugin.hwmatrix_pytest.protocol import RECORDS
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.api import Host, Runtime
 from orchestrator.backends.caches import cache_name
 from orchestrator.backends.cell_indexes import CellIndexes
@@ -15,7 +16,6 @@ from orchestrator.backends.job import Environment, Job, JobExit
 from orchestrator.backends.local import edits, trees
 from orchestrator.backends.local.process import end_runs, run_process
 from orchestrator.backends.terminal import on_own_terminal
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, Cancelled
 from orchestrator.hardware.devices import process_devices
 from orchestrator.leases.pool import run_is_alive
@@ -34,7 +34,7 @@ Activation = Callable[[Path], dict[str, str | None]]
 class ProcessRuntime(Runtime):
     inherits_variables = True
 
-    def __init__(self, context: BuildContext, name: str, activation: Activation) -> None:
+    def __init__(self, context: BackendContext, name: str, activation: Activation) -> None:
         self.name = name
         self.activation = activation
         self._context = context

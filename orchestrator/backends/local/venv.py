@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from orchestrator.agent.plugin.hwmatrix_pytest.protocol import pth_text
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.api import Builder, Runtime
 from orchestrator.backends.command_line import secret_values
 from orchestrator.backends.local import trees
@@ -13,7 +14,6 @@ from orchestrator.backends.local.builder import TreeBuilder
 from orchestrator.backends.local.process import run_process
 from orchestrator.backends.local.runtime import ProcessRuntime, file_errors_as_the_hosts, with_changes
 from orchestrator.backends.local.trees import RECEIPT, Built
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError
 from orchestrator.hardware.devices import process_devices
 from orchestrator.machine_settings import machine_settings
@@ -29,7 +29,7 @@ from orchestrator.util.memo import Memo
 _OWN_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-def create(context: BuildContext) -> tuple[Builder, Runtime]:
+def create(context: BackendContext) -> tuple[Builder, Runtime]:
     runtime = ProcessRuntime(context, "venv", _activation)
     return VenvBuilder(context, runtime), runtime
 
@@ -53,7 +53,7 @@ def _activation(tree: Path) -> dict[str, str | None]:
 
 
 class VenvBuilder(TreeBuilder):
-    def __init__(self, context: BuildContext, runtime: ProcessRuntime) -> None:
+    def __init__(self, context: BackendContext, runtime: ProcessRuntime) -> None:
         super().__init__(context, runtime)
         self._refreshed: Memo[None] = Memo()
 

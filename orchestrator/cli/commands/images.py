@@ -16,7 +16,7 @@ from orchestrator.plan.cell import Cell
 from orchestrator.project import open_project
 from orchestrator.report.live import open_view
 from orchestrator.report.watch import watched_session
-from orchestrator.run.builds import prebuild, prune, push
+from orchestrator.run.building.builds import prebuild, prune, push
 from orchestrator.run.folder import output_folder
 from orchestrator.run.session import RunSession
 from orchestrator.util.text import escape_line

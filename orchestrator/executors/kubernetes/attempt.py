@@ -17,10 +17,10 @@ from orchestrator.attempts.attempt import Bench, run_attempt
 from orchestrator.attempts.canaries import ProvenGpus
 from orchestrator.attempts.events import LoggedProgress
 from orchestrator.attempts.work import Allocation, Work
+from orchestrator.backend_context import Log
 from orchestrator.backends.api import Runtime
 from orchestrator.backends.command_line import launch, one_line, places_in_image
 from orchestrator.backends.job import Job, JobExit
-from orchestrator.build_context import Log
 from orchestrator.errors import BackendError, Cancelled, JobCutShort, MissingMount, Refusal
 from orchestrator.executors.kubernetes.placement import Placement
 from orchestrator.executors.kubernetes.pods.records import PodEnding

@@ -17,7 +17,7 @@ from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
 from orchestrator.results.record import Attempt
 from orchestrator.results.store import write
-from orchestrator.run.builds import start_builds
+from orchestrator.run.building.builds import start_builds
 from orchestrator.run.cluster.submission import submitted_cell
 from orchestrator.run.coordinator import Coordinator
 from orchestrator.run.run import executor_type

@@ -1,6 +1,6 @@
 """Which release `latest` is today, or was when an index last answered."""
 
-from orchestrator.build_context import BuildContext, Log
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.errors import BackendError
 from orchestrator.packages.indexes.settings import IndexSettings, context_folder
 from orchestrator.packages.indexes.vendors import VendorIndexes
@@ -16,7 +16,7 @@ from orchestrator.util.memo import Memo
 class Latest:
     """Looks up the newest release that resolves for a build."""
 
-    def __init__(self, context: BuildContext, settings: IndexSettings, vendors: VendorIndexes) -> None:
+    def __init__(self, context: BackendContext, settings: IndexSettings, vendors: VendorIndexes) -> None:
         self._context = context
         self._settings = settings
         self._vendors = vendors

@@ -2,7 +2,7 @@
 
 from packaging.version import Version
 
-from orchestrator.build_context import BuildContext, Log
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.errors import BackendError, Cancelled
 from orchestrator.packages.indexes.settings import context_folder
 from orchestrator.packages.layers import Packages
@@ -11,7 +11,7 @@ from orchestrator.plan.environment import EnvironmentSpec
 
 
 def list_releases(
-    context: BuildContext, spec: EnvironmentSpec, name: str, ends: tuple[Version, Version], python: str
+    context: BackendContext, spec: EnvironmentSpec, name: str, ends: tuple[Version, Version], python: str
 ) -> list[Version]:
     """The releases between two ends, oldest first, with none that is yanked and no pre-release.
 
@@ -36,7 +36,9 @@ def list_releases(
 class _Lister:
     """uv has no command that lists versions, but it will name the newest below any other."""
 
-    def __init__(self, context: BuildContext, packages: Packages, spec: EnvironmentSpec, python: str, log: Log) -> None:
+    def __init__(
+        self, context: BackendContext, packages: Packages, spec: EnvironmentSpec, python: str, log: Log
+    ) -> None:
         self._context = context
         self._packages = packages
         self._sources = packages.sources(spec)

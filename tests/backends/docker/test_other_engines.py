@@ -10,12 +10,12 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from orchestrator.backend_context import BackendContext
 from orchestrator.backends.api import create_backend
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building import prune
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.job import Environment, Job
-from orchestrator.build_context import BuildContext
 from orchestrator.errors import BackendError, BackendUnavailable
 from orchestrator.executors.slurm.client import Client
 from orchestrator.hardware.model import Gpu
@@ -62,7 +62,7 @@ def context(tmp_path):
         return work(lambda output: None)
 
     steps = SimpleNamespace(once=once, conceal=lambda secret: None, notice=lambda text: None)
-    return BuildContext(root=tmp_path, run_id="0a1b", steps=steps, sources=Sources(tmp_path), stop=threading.Event())
+    return BackendContext(root=tmp_path, run_id="0a1b", steps=steps, sources=Sources(tmp_path), stop=threading.Event())
 
 
 @pytest.mark.parametrize("entry", [{"auth": "hunter2"}, {"auth": "aHVudGVyMg=="}, {"auth": ""}, {"auth": 5}, "hunter2"])

@@ -12,19 +12,19 @@ from support.project import Project
 from support.registry import PASSWORD, USER, forget, running_registry, tiny_image
 from support.runs import write_matrix
 
+from orchestrator.backend_context import BackendContext
 from orchestrator.backends.api import create_backend
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.bases import Bases, ChosenBase
 from orchestrator.backends.docker.building.stacks import Layer, Stacks
 from orchestrator.backends.docker.engine.connection import Engine
-from orchestrator.build_context import BuildContext
 from orchestrator.errors import BackendUnavailable
 from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import Retry
 from orchestrator.plan.environment import environment_spec
 from orchestrator.project import open_project
 from orchestrator.report.live import PlainView
-from orchestrator.run.build_steps import BuildSteps
+from orchestrator.run.building.build_steps import BuildSteps
 from orchestrator.source.snapshot import Sources
 from orchestrator.util import build_locks
 from orchestrator.util.secrets import Secrets
@@ -73,7 +73,7 @@ def context(registry, tmp_path, monkeypatch):
     def make(root=tmp_path / "clone"):
         stop, view = threading.Event(), PlainView(0, cell_output=False, build_output=False)
         steps = BuildSteps(tmp_path / "logs", Secrets(), view, stop, 1)
-        return BuildContext(root=root, run_id=uuid.uuid4().hex, steps=steps, sources=Sources(root), stop=stop)
+        return BackendContext(root=root, run_id=uuid.uuid4().hex, steps=steps, sources=Sources(root), stop=stop)
 
     return make
 

@@ -267,9 +267,9 @@ def test_a_submit_limit_is_kept_to_and_a_job_that_can_never_start_is_withdrawn(p
     assert cluster.ask("squeue", "--noheader") == ""
 
 
-def test_a_drained_node_is_waited_for_and_a_job_does_not_judge_rules_by_its_one_cell(project, cluster):
+def test_a_drained_node_is_waited_for_and_rules_are_judged_once_for_the_whole_run(project, cluster):
     project.write("test_a.py", "def test_a(): pass")
-    rules = [{"tests": ["*in_another_cell"], "skip": "slow"}, {"tests": ["*test_a"], "xfail": "known"}]
+    rules = [{"tests": ["*nowhere"], "skip": "slow"}, {"tests": ["*test_a"], "xfail": "known"}]
     write_matrix(project, {"unit": "pytest test_a.py"}, matrix={"hardware": "h100"}, rules=rules)
     cluster.ask("scontrol", "update", "NodeName=h1", "State=DRAIN", "Reason=repairs")
     try:
@@ -278,8 +278,9 @@ def test_a_drained_node_is_waited_for_and_a_job_does_not_judge_rules_by_its_one_
     finally:
         cluster.ask("scontrol", "update", "NodeName=h1", "State=RESUME")
     finish(submitter, 0)
-    [notice] = project.results()["notices"]
-    assert "this xfail rule expects a failure" in notice
+    unmatched, unexpected = sorted(project.results()["notices"], key=lambda notice: "xfail" in notice)
+    assert "no test" in unmatched
+    assert "this xfail rule expects a failure" in unexpected
 
 
 def test_a_job_stays_queued_though_one_of_its_partitions_would_never_start_it(project, cluster, state):

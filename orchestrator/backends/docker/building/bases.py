@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.dockerfile import api_builds
 from orchestrator.backends.docker.building.dockerfile.cached_builds import CachedBuilds, proxies_for_builds
@@ -15,7 +16,6 @@ from orchestrator.backends.docker.building.dockerfile.request import BuildReques
 from orchestrator.backends.docker.engine.connection import Engine, unless_stopped
 from orchestrator.backends.docker.images import Image, find_image, made_image
 from orchestrator.backends.docker.registry.transfers import Transfers
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, BackendUnavailable, NotBuilt
 from orchestrator.machine_settings import machine_settings
 from orchestrator.packages.layers import Packages
@@ -64,7 +64,7 @@ class ChosenBase:
 class Bases:
     """Chooses each environment's base, and brings it here."""
 
-    def __init__(self, engine: Engine, context: BuildContext, packages: Packages) -> None:
+    def __init__(self, engine: Engine, context: BackendContext, packages: Packages) -> None:
         self._engine = engine
         self._context = context
         self._packages = packages

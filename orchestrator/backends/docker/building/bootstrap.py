@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from orchestrator.backend_context import Log
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.engine.connection import Engine, troubles
 from orchestrator.backends.docker.images import Image, find_image, made_image
-from orchestrator.build_context import Log
 from orchestrator.errors import BackendError, BackendUnavailable, MachineError
 from orchestrator.plan.cell import FrameworkBuild
 from orchestrator.util import build_locks

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.api import Builder
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building import bootstrap, prune
@@ -22,7 +23,6 @@ from orchestrator.backends.docker.registry import saved_images
 from orchestrator.backends.docker.registry.layers import Registry, registry_address
 from orchestrator.backends.docker.runtime.containers import Containers
 from orchestrator.backends.job import Environment
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, BackendUnavailable, NotBuilt
 from orchestrator.packages.freshness import age_notices
 from orchestrator.packages.installed import Installed
@@ -36,7 +36,7 @@ from orchestrator.util.digests import digest
 class DockerBuilder(Builder):
     has_images = True
 
-    def __init__(self, context: BuildContext, engine: Engine, containers: Containers) -> None:
+    def __init__(self, context: BackendContext, engine: Engine, containers: Containers) -> None:
         self._context = context
         self._engine = engine
         self._packages = Packages(context)

@@ -9,12 +9,12 @@ from typing import IO
 
 from docker.types import Mount
 
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.workshop import Workshop
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.images import Image, made_image
 from orchestrator.backends.job import Environment, job_of
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError
 from orchestrator.plan.environment import BuildCommands, EnvironmentSpec
 from orchestrator.util import build_locks
@@ -29,7 +29,7 @@ def volume_name(spec: EnvironmentSpec, image: str) -> str | None:
 class PreparedData:
     """A volume's labels are fixed when it is made, so a second, empty one says that the first is complete."""
 
-    def __init__(self, engine: Engine, context: BuildContext, workshop: Workshop) -> None:
+    def __init__(self, engine: Engine, context: BackendContext, workshop: Workshop) -> None:
         self._engine = engine
         self._context = context
         self._workshop = workshop

@@ -8,13 +8,13 @@ import subprocess
 from pathlib import Path
 
 from orchestrator.agent import inventory
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.command_line import secret_values
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.bases import DEFAULT_PYTHON
 from orchestrator.backends.docker.building.workshop import Script, Workshop
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.images import Image, find_image
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError
 from orchestrator.packages import freshness
 from orchestrator.packages.indexes.settings import Files
@@ -30,7 +30,7 @@ _NO_SUCH_PYTHON = 86
 
 
 class LayerMaker:
-    def __init__(self, engine: Engine, context: BuildContext, workshop: Workshop, packages: Packages) -> None:
+    def __init__(self, engine: Engine, context: BackendContext, workshop: Workshop, packages: Packages) -> None:
         self._engine = engine
         self._context = context
         self._workshop = workshop

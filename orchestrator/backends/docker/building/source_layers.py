@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.caches import cache_name, cache_scope
 from orchestrator.backends.command_line import PIP_VARIABLES
 from orchestrator.backends.docker import archives, layout
@@ -15,7 +16,6 @@ from orchestrator.backends.docker.building.stacks import Layer
 from orchestrator.backends.docker.building.workshop import Script, Workshop, encoded
 from orchestrator.backends.docker.images import Image
 from orchestrator.backends.job import job_of
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.packages.layers import Packages
 from orchestrator.plan.environment import BuildCommands, EnvironmentSpec
 from orchestrator.source.git_history import git_history
@@ -30,7 +30,7 @@ _EDITS = f"{layout.CONTEXT}/edits"
 class SourceLayers:
     """Without `install_from`, `install` stands on the source. With it, the edits since `install` lie on top."""
 
-    def __init__(self, context: BuildContext, workshop: Workshop, maker: LayerMaker, packages: Packages) -> None:
+    def __init__(self, context: BackendContext, workshop: Workshop, maker: LayerMaker, packages: Packages) -> None:
         self._context = context
         self._sources = context.sources
         self._workshop = workshop

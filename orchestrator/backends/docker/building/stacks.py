@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.bases import Bases, ChosenBase
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.images import Image, find_image, made_image, pulled_for
 from orchestrator.backends.docker.registry.layers import Registry
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import NotBuilt
 from orchestrator.plan.cell import Retry
 from orchestrator.util import build_locks
@@ -63,7 +63,7 @@ class Stack:
 
 
 class Stacks:
-    def __init__(self, engine: Engine, context: BuildContext, bases: Bases, uses: build_locks.Uses) -> None:
+    def __init__(self, engine: Engine, context: BackendContext, bases: Bases, uses: build_locks.Uses) -> None:
         self._engine = engine
         self._context = context
         self._bases = bases

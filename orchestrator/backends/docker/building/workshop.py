@@ -13,6 +13,7 @@ import msgspec
 from docker.types import Mount
 
 from orchestrator.agent import inventory
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.command_line import Places, launch, secret_values
 from orchestrator.backends.docker import archives, entrypoints, layout
 from orchestrator.backends.docker.engine.connection import Engine, follow, may_pass, unless_stopped
@@ -21,7 +22,6 @@ from orchestrator.backends.docker.runtime.arguments import bind_mounts
 from orchestrator.backends.docker.runtime.containers import LOCKS_LABEL, RUN_LABEL, Container, Containers
 from orchestrator.backends.docker.volumes import create_volume, labelled_volume
 from orchestrator.backends.job import Job
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, Cause
 from orchestrator.packages.declared import conda
 from orchestrator.packages.indexes.settings import Files
@@ -55,7 +55,7 @@ class Script:
 
 
 class Workshop:
-    def __init__(self, engine: Engine, containers: Containers, context: BuildContext, packages: Packages) -> None:
+    def __init__(self, engine: Engine, containers: Containers, context: BackendContext, packages: Packages) -> None:
         self._engine = engine
         self._containers = containers
         self._context = context

@@ -17,10 +17,10 @@ from docker.utils.config import find_config_file
 from requests import RequestException, Response
 from urllib3.exceptions import HTTPError
 
+from orchestrator.backend_context import Log
 from orchestrator.backends.docker.engine.endpoint import find_endpoint
 from orchestrator.backends.docker.engine.flavours import Flavour, detect
 from orchestrator.backends.docker.engine.transport import Transport, first_reason
-from orchestrator.build_context import Log
 from orchestrator.errors import BackendError, BackendUnavailable, Cancelled
 from orchestrator.util.threads import abandonable
 

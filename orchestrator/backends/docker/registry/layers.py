@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TypeVar
 
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.images import Image, made_image
 from orchestrator.backends.docker.registry.transfers import Transfers
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, InputError, NotBuilt
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Retry
@@ -42,7 +42,7 @@ def registry_address() -> str:
 class Registry:
     """Finds, pulls and pushes layers by their content names."""
 
-    def __init__(self, engine: Engine, context: BuildContext) -> None:
+    def __init__(self, engine: Engine, context: BackendContext) -> None:
         self.address = registry_address()
         self._engine = engine
         self._context = context

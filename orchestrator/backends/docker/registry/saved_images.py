@@ -5,11 +5,11 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from orchestrator.backend_context import BackendContext
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.engine.connection import Engine, follow, troubles, unless_stopped
 from orchestrator.backends.docker.images import find_image, made_image, tags_of
 from orchestrator.backends.job import Environment
-from orchestrator.build_context import BuildContext
 from orchestrator.plan.cell import Retry
 from orchestrator.util import build_locks
 from orchestrator.util.digests import digest
@@ -17,7 +17,7 @@ from orchestrator.util.digests import digest
 _CHUNK = 1 << 20
 
 
-def save(engine: Engine, environment: Environment, folder: Path, context: BuildContext, retry: Retry) -> None:
+def save(engine: Engine, environment: Environment, folder: Path, context: BackendContext, retry: Retry) -> None:
     """Writes the archive, and beside it the names and ids of its images. Raises `NotBuilt`."""
     archive = _archive(folder, environment.name)
 

@@ -7,10 +7,10 @@ from typing import Any
 from docker import auth
 from docker.errors import DockerException, NotFound
 
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.docker.engine.connection import Engine, follow, troubles, unless_stopped
 from orchestrator.backends.docker.images import Image, made_image
 from orchestrator.backends.docker.registry import podman_lookup
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError
 from orchestrator.util.memo import Memo
 
@@ -21,7 +21,7 @@ warnings.filterwarnings("ignore", "docker-credential-")
 class Transfers:
     """Looks up, pulls and pushes single images."""
 
-    def __init__(self, engine: Engine, context: BuildContext) -> None:
+    def __init__(self, engine: Engine, context: BackendContext) -> None:
         self._engine = engine
         self._context = context
         self._logins: Memo[dict[str, str]] = Memo()

@@ -14,12 +14,12 @@ from docker.errors import APIError
 from docker.models.containers import _create_container_args  # type: ignore[attr-defined]
 from requests import Response
 
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.docker.engine.connection import Engine, answer_or_raise, retrying, troubles
 from orchestrator.backends.docker.runtime import streams
 from orchestrator.backends.docker.runtime.arguments import CellMount
 from orchestrator.backends.docker.runtime.attach import attached
 from orchestrator.backends.job import JobExit
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, Cancelled, MissingMount
 from orchestrator.leases.pool import lock_dir_id, run_is_alive
 
@@ -44,7 +44,7 @@ class NotStarted(BackendError):
 class Containers:
     """Makes a run's containers, and removes them and those that dead runs left."""
 
-    def __init__(self, engine: Engine, context: BuildContext) -> None:
+    def __init__(self, engine: Engine, context: BackendContext) -> None:
         self._engine = engine
         self._context = context
         self._made_any = False

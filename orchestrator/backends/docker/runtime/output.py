@@ -6,9 +6,9 @@ from pathlib import Path
 
 from orchestrator.agent import inline_output
 from orchestrator.agent.plugin.hwmatrix_pytest.protocol import RECORDS
+from orchestrator.backend_context import Log
 from orchestrator.backends.docker import archives, layout
 from orchestrator.backends.docker.runtime.containers import Container
-from orchestrator.build_context import Log
 
 #: Far more than any inline output, for a cell that writes to the container's own stderr.
 _MOST_BYTES = 1 << 20

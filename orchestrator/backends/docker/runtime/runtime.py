@@ -10,6 +10,7 @@ from docker.types import Mount as VolumeMount
 from msgspec.structs import replace
 
 from orchestrator.agent import inline_output
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.api import Host, Runtime
 from orchestrator.backends.caches import cache_name
 from orchestrator.backends.cell_indexes import CellIndexes
@@ -30,7 +31,6 @@ from orchestrator.backends.docker.runtime.output import Output, bring_back_recor
 from orchestrator.backends.docker.runtime.probe import refusal_of_gpus
 from orchestrator.backends.docker.volumes import create_volume, labelled_volume
 from orchestrator.backends.job import Environment, Job, JobExit
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, BackendUnavailable, Cancelled
 from orchestrator.hardware.model import Gpu
 from orchestrator.packages.indexes.settings import Files
@@ -41,7 +41,7 @@ from orchestrator.util.memo import Memo
 class DockerRuntime(Runtime):
     """Gives each job a container of its own, on Docker or Podman."""
 
-    def __init__(self, context: BuildContext, engine: Engine, containers: Containers) -> None:
+    def __init__(self, context: BackendContext, engine: Engine, containers: Containers) -> None:
         self._context = context
         #: By where their output is to go.
         self._running: dict[Path, Container] = {}

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from requests import Response
 from urllib3.exceptions import ProtocolError
 
-from orchestrator.build_context import Log
+from orchestrator.backend_context import Log
 from orchestrator.errors import BackendError
 
 STDOUT, STDERR = 1, 2

@@ -17,8 +17,8 @@ from typing import IO
 import msgspec
 
 from orchestrator.agent import pod as agent_pod
+from orchestrator.backend_context import Log
 from orchestrator.backends.job import JobExit
-from orchestrator.build_context import Log
 from orchestrator.errors import BackendError, Cause
 from orchestrator.executors.kubernetes.cluster.api import Api, Object, Rejected, Unreachable, core_path
 from orchestrator.executors.kubernetes.pods.manifests import HOLD_SECONDS, MOST_INLINE_BYTES, POD_FOLDER

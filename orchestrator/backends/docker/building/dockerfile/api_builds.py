@@ -6,11 +6,11 @@ from typing import IO
 from docker.credentials.errors import StoreError
 from docker.utils.build import tar
 
+from orchestrator.backend_context import Log
 from orchestrator.backends.docker import archives
 from orchestrator.backends.docker.building.dockerfile import reading
 from orchestrator.backends.docker.building.dockerfile.request import BuildRequest
 from orchestrator.backends.docker.engine.connection import Engine, follow, troubles
-from orchestrator.build_context import Log
 from orchestrator.errors import BackendError
 
 

@@ -12,10 +12,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.backend_context import Log
 from orchestrator.backends.docker.building.dockerfile.request import BuildRequest
 from orchestrator.backends.docker.engine.connection import unless_stopped
 from orchestrator.backends.docker.engine.endpoint import find_endpoint
-from orchestrator.build_context import Log
 from orchestrator.errors import BackendError
 from orchestrator.machine_settings import machine_settings
 

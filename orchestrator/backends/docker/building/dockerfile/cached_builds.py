@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
+from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.dockerfile import api_builds, buildkit
 from orchestrator.backends.docker.building.dockerfile.reading import Dockerfile
@@ -14,7 +15,6 @@ from orchestrator.backends.docker.engine.connection import Engine, unless_stoppe
 from orchestrator.backends.docker.images import Image, find_image, made_image
 from orchestrator.backends.docker.registry.layers import Registry
 from orchestrator.backends.docker.registry.transfers import Transfers
-from orchestrator.build_context import BuildContext, Log
 from orchestrator.errors import BackendError, NotBuilt
 from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import Retry
@@ -33,7 +33,7 @@ _FIRST_DOCKER_WITH_HERE_DOCUMENTS = (23, 0)
 class CachedBuilds:
     """Its methods take a `key` for what the matrix file declares, since a copy of the project has other paths."""
 
-    def __init__(self, engine: Engine, context: BuildContext, packages: Packages) -> None:
+    def __init__(self, engine: Engine, context: BackendContext, packages: Packages) -> None:
         self._engine = engine
         self._context = context
         self._packages = packages

@@ -1,15 +1,15 @@
-"""What every report says about a run, as plain text that each then escapes in its own way."""
+"""Sums up a run in plain text, which each report then escapes in its own way."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from orchestrator.errors import Exit
-from orchestrator.report.advice import advise, machine_rivals
-from orchestrator.report.costs import cost_remarks
 from orchestrator.report.grid import LOOKS
-from orchestrator.report.repro_command import repro_of
-from orchestrator.report.standings import standing_lines
+from orchestrator.report.wording.advice import advise, machine_rivals
+from orchestrator.report.wording.costs import cost_remarks
+from orchestrator.report.wording.repro_command import repro_of
+from orchestrator.report.wording.standings import standing_lines
 from orchestrator.results.analysis.failures import FailureGroup, deciding_log, distinct_failures, evidence
 from orchestrator.results.analysis.machines import Sites, device_faults
 from orchestrator.results.analysis.shared_condition import PatternFinder

@@ -4,7 +4,7 @@ import pytest
 from support.matrices import cells
 from support.runs import write_matrix
 
-from orchestrator.run.builds import by_environment
+from orchestrator.run.building.builds import by_environment
 
 
 @pytest.mark.parametrize(

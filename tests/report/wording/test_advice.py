@@ -6,7 +6,7 @@ import pytest
 from support.results import cell, failed_test, results
 
 from orchestrator.report.difference import print_difference
-from orchestrator.report.summary import outline
+from orchestrator.report.wording.summary import outline
 from orchestrator.results.analysis.diff import compare
 from orchestrator.results.combine import worst_of
 from orchestrator.results.record import Attempt, TestResult

@@ -28,12 +28,12 @@ from orchestrator.results.chunks import fold_chunks, ignored_split
 from orchestrator.results.combine import worst_of
 from orchestrator.results.gpu_time import gpu_seconds
 from orchestrator.results.record import FAILING, CellResult
-from orchestrator.run.collector import ResultCollector
+from orchestrator.run.cells.collector import ResultCollector
+from orchestrator.run.cells.inputs import MOST_MOUNTED_FILES, state_of_mount
+from orchestrator.run.cells.pieces import pieces_of
+from orchestrator.run.cells.unfinished import Unfinished
 from orchestrator.run.coordinator import Coordinator
 from orchestrator.run.executor import Executor
-from orchestrator.run.inputs import MOST_MOUNTED_FILES, state_of_mount
-from orchestrator.run.pieces import pieces_of
-from orchestrator.run.unfinished import Unfinished
 from orchestrator.version import VERSION
 
 _HOW_TO_PASS_ARGS = 'put {{args}} where they belong in its command, or have its script pass "$@" on'

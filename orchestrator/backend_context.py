@@ -42,7 +42,7 @@ class Steps(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuildContext:
+class BackendContext:
     """One command's project, source and means of stopping."""
 
     #: The folder of matrix.yaml.

@@ -5,7 +5,7 @@ import json
 import pytest
 from support.runs import write_counter, write_inventory, write_matrix
 
-from orchestrator.report.costs import cost_remarks
+from orchestrator.report.wording.costs import cost_remarks
 from orchestrator.results.merge import merge
 from orchestrator.results.record import Attempt, CellResult, Plan, Results, TestResult
 

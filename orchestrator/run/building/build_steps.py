@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from orchestrator.attempts.backend_errors import diagnose_build
 from orchestrator.attempts.events import Progress
-from orchestrator.build_context import Log
+from orchestrator.backend_context import Log
 from orchestrator.causes.classify import Diagnosis
 from orchestrator.errors import BackendError, Cancelled, NotBuilt
 from orchestrator.plan.cell import Retry

@@ -1,0 +1,1 @@
+"""What every report says about a run, as plain text."""

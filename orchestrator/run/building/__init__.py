@@ -1,0 +1,1 @@
+"""Builds a run's environments side by side, and each step once."""
