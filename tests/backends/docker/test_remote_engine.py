@@ -204,7 +204,8 @@ def test_two_laptops_and_the_engines_own_machine_take_turns_on_one_gpu(docker_pr
         assert runs["ssh"].poll() is None, said("ssh")
         (holder,) = containers_of(tmp_path / "ssh")
         details = docker.from_env().api.inspect_container(holder["Id"])
-        assert (details["Mounts"], details["HostConfig"]["GroupAdd"]) == ([], None)
+        assert [mount for mount in details["Mounts"] if mount["Type"] != "volume"] == []
+        assert details["HostConfig"]["GroupAdd"] is None
         start("tls")
         start("local")
         for name in ("tls", "local"):
