@@ -20,7 +20,15 @@ pytest_plugins = [
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
-_INHERITED = ("HWMATRIX_", "GITHUB_", "SLURM_", "KUBERNETES_", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+_INHERITED = (
+    "HWMATRIX_",
+    "GITHUB_",
+    "SLURM_",
+    "PYTEST_ADDOPTS",
+    "KUBERNETES_",
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+)
 
 
 @pytest.fixture(autouse=True, scope="session")
