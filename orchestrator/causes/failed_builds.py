@@ -13,7 +13,6 @@ _LAST_LINES = 5000
 _PROGRAMS = {
     **dict.fromkeys(("cc", "gcc", "c++", "g++"), "g++"),
     **dict.fromkeys(("make", "gmake"), "make"),
-    **dict.fromkeys(("cargo", "rustc"), "cargo"),
     **dict.fromkeys(("mpicc", "mpicxx"), "libopenmpi-dev"),
     **dict.fromkeys(("clang", "clang++"), "clang"),
     **{name: name for name in ("git", "gfortran", "pkg-config", "swig", "patchelf", "autoconf", "curl", "wget")},
@@ -47,6 +46,7 @@ _DISTRIBUTIONS = {
 }
 _OF_A_TOOLKIT = re.compile(r"nvcc|hipcc|hip|cuda\w*(\.h)?|cu(blas|dnn|sparse|solver|rand|fft)\w*(\.h)?|nccl(\.h)?")
 _TOOLKIT = "use an `image` that has the CUDA or ROCm toolkit, such as a `-devel` one"
+_RUST = "add `apt: [cargo-web]`, since Debian 12's `cargo` is too old; on another system, install a current Rust"
 _ISOLATED = re.compile(r"/pip-build-env-|/builds-v\d+/\.tmp")
 _COMPILER_ERROR = re.compile(
     r"\S+(:\d+(:\d+)?|\(\d+\)): (fatal |catastrophic )?error\b"
@@ -74,6 +74,8 @@ def _for_program(path: str, log: str) -> str | None:
     name = re.sub(r"^\w+-linux-gnu-", "", path.rpartition("/")[2])
     if name in ("cmake", "ninja", "meson", "maturin", "uv"):
         return f"add `pip: [{name}]`"
+    if name in ("cargo", "rustc"):
+        return _RUST
     if _OF_A_TOOLKIT.fullmatch(name):
         return _TOOLKIT
     return _apt(_PROGRAMS[name]) if name in _PROGRAMS else None
@@ -125,7 +127,7 @@ _REMEDIES: list[tuple[str, Callable[[str, str], str | None]]] = [
     (r"make(?:\[\d+\])?: ([\w./+-]+): No such file", _for_program),
     (r"(?:Failed to find|Cannot find command) '?(\w+)", _for_program),
     (r"(Git) executable not found", _always(_apt("git"))),
-    (r"(?i)can't find (Rust) compiler|cargo, the rust package manager, is not installed", _always(_apt("cargo"))),
+    (r"(?i)can't find (Rust) compiler|cargo, the rust package manager, is not installed", _always(_RUST)),
     (r"(?i)(cmake) (?:must be installed|is required|executable not found)", _always("add `pip: [cmake]`")),
     (r"unable to find a build program corresponding to \"(Unix)", _always(_apt("make, g++"))),
     (r"No CMAKE_(C|CXX)_COMPILER could be found|linker `cc` not found", _always(_apt("g++"))),

@@ -122,7 +122,8 @@ def test_a_script_installs_from_the_machines_index(request, backend, tmp_path):
     password = f"secret-{os.urandom(4).hex()}"
     make_wheel(tmp_path / "index/alpha", "alpha", "1.0")
     (tmp_path / "ca.pem").write_text(Path(certifi.where()).read_text() + "# the machine's\n")
-    project.write("ci.sh", """set -e; echo "$UV_DEFAULT_INDEX"; grep -q machine "$PIP_CERT"; pip install alpha""")
+    trusts = 'grep -q "the machine" "$PIP_CERT"; grep -q "the machine" "$CARGO_HTTP_CAINFO"'
+    project.write("ci.sh", f'set -e; echo "$UV_DEFAULT_INDEX"; {trusts}; pip install alpha')
     write_matrix(project, {"unit": ["sh ci.sh", "python -c 'import alpha'"]}, network="host")
     with private_index(tmp_path / "index", password) as url:
         project.hwmatrix("images", "build")

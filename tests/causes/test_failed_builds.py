@@ -17,7 +17,7 @@ EXPECTED = {
     "no-cmake": ("'cmake'", "`pip: [cmake]`"),
     "cmake-no-compiler": ("Unix Makefiles", "`apt: [make, g++]`"),
     "cmake-no-nvcc": ("Failed to find nvcc", "an `image` that has the CUDA"),
-    "no-rust": ("can't find Rust compiler", "`apt: [cargo]`"),
+    "no-rust": ("can't find Rust compiler", "`apt: [cargo-web]`"),
     "no-git": ("it", "`apt: [git]`"),
     "no-backend": ("No module named 'scikit_build_core'", "`pip: [scikit-build-core]`"),
     "no-build-dependency": ("No module named 'Cython'", "`pip: [cython]`"),
@@ -48,6 +48,10 @@ def test_real_logs(case, tool):
 )
 def test_trouble_that_was_overcome_gives_no_advice(log):
     assert explain(log) is None
+
+
+def test_a_missing_cargo_gets_the_package_that_init_writes():
+    assert "`apt: [cargo-web]`" in explain("sh: 1: cargo: not found\ninstall failed with exit code 127").reason
 
 
 def test_a_package_that_conda_lacks_is_named():

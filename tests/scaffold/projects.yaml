@@ -151,7 +151,7 @@ maturin below the top:
     workdir: bindings/python
     apt: [cargo-web]
     dependencies: {project: bindings/python}
-    install_from: [bindings/python/pyproject.toml, bindings/python/Cargo.toml, "*.rs"]
+    install_from: [bindings/python/pyproject.toml, "**/Cargo.toml", "*.rs"]
 
 maturin from its own folder:
   files: *maturin

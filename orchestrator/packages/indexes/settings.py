@@ -19,7 +19,14 @@ from orchestrator.util.digests import digest, file_digest
 Files = dict[str, bytes | Path]
 _CONTEXT = "\0"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
-_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO")
+_CA_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "PIP_CERT",
+    "GIT_SSL_CAINFO",
+    "CARGO_HTTP_CAINFO",
+)
 _UV_PASSED = re.compile(
     r"UV_(INDEX_\w+_(USERNAME|PASSWORD)|INDEX_STRATEGY|HTTP_\w+|CONCURRENT_\w+|INSECURE_HOST|OFFLINE"
     r"|EXCLUDE_NEWER|PRERELEASE|RESOLUTION|PYTHON_INSTALL_MIRROR|PYTHON_DOWNLOADS)"

@@ -61,6 +61,9 @@ def choose_build(project: Declarations, files: list[str], recipes: Mapping[str, 
     apt = [package for pattern, package in _SYSTEM_PACKAGES.items() if compiled and re.search(pattern, text)]
     if "cargo-web" in apt and "*.rs" not in compiled:
         apt.remove("cargo-web")
+    looks_above = bool(re.search(r"\.\./|[\"']\.\.[\"']|workspace *= *true|parents\[|parent\.parent", text))
+    if looks_above:  # The crates beside it have manifests of their own.
+        compiled = ["**/Cargo.toml" if each == "Cargo.toml" else each for each in compiled]
     packages = _beside_the_build(project, recipes)
     options, reason = "-e .", "editable, so an edit to a module needs no new install"
     if "meson-python" in backends:
@@ -78,7 +81,7 @@ def choose_build(project: Declarations, files: list[str], recipes: Mapping[str, 
         apt=apt,
         packages=packages,
         reason=reason,
-        looks_above=bool(re.search(r"\.\./|[\"']\.\.[\"']|workspace *= *true|parents\[|parent\.parent", text)),
+        looks_above=looks_above,
         has_cuda=any(name.endswith(".cu") for name in own_files(files)) and bool(compiled),
     )
 
