@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from orchestrator.errors import MACHINE_CAUSES, Cause
 from orchestrator.judging.attempt_record import AppliedVerdict, AttemptFailure, AttemptRecord, Setting
-from orchestrator.judging.proofs.failures import with_unanswered_failures
+from orchestrator.judging.proofs.failures import with_unanswered_failures, with_unanswered_tests
 from orchestrator.judging.proofs.tests_ran import too_few_ran
 from orchestrator.judging.reported_test import JUNIT_KEY
 from orchestrator.judging.test_results import strict_rule_broken
@@ -61,6 +61,9 @@ def _with_missing_proof(records: Sequence[AttemptRecord]) -> AttemptRecord:
         last = replace(last, attempt=replace(last.attempt, only_tests_failed=False))
     if last.wrong_version and status in {*TESTED, "skipped"}:
         return replace(last, failure=AttemptFailure("config", last.wrong_version))
+    if status in ("failed", "error"):
+        # A rerun must answer these too.
+        return with_unanswered_tests([*records[:-1], last])
     if status not in ("passed", "skipped", "unavailable"):
         return last
     last = with_unanswered_failures(records)

@@ -25,12 +25,21 @@ def pytest_collection_modifyitems(items):
         markers = {marker.name for marker in item.iter_markers()}
         if markers & _SLOW_MARKERS or _SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker("slow")
-        for cluster in markers & {"slurm", "kubernetes"}:
-            item.add_marker(pytest.mark.xdist_group(cluster))  # One worker starts the one cluster.
+        if server := _server_of(item, markers):
+            item.add_marker(pytest.mark.xdist_group(server))  # So that only one worker starts it.
+
+
+def _server_of(item, markers):
+    names = {*markers, *item.fixturenames, *(value for value in _parameters_of(item) if isinstance(value, str))}
+    return next((server for server in ("slurm", "kubernetes", "podman") if server in names), None)
+
+
+def _parameters_of(item):
+    return item.callspec.params.values() if hasattr(item, "callspec") else ()
 
 
 def _needs_of(item):
-    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    parameters = _parameters_of(item)
     needs = {_BY_FIXTURE[name] for name in item.fixturenames if name in _BY_FIXTURE}
     if "request" in item.fixturenames:
         needs |= {marker for word, marker in _BY_PARAMETER.items() if any(value == word for value in parameters)}

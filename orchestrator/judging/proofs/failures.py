@@ -48,19 +48,31 @@ def failures_of_programs(seen: Observation) -> list[Diagnosis]:
     return [diagnosis for diagnosis in found if not is_echo(diagnosis.evidence)] + seen.ended_programs
 
 
-def with_unanswered_failures(records: Sequence[AttemptRecord]) -> AttemptRecord:
-    """The last record, in which nothing failed, with the failures that no later attempt has answered."""
+def with_unanswered_tests(records: Sequence[AttemptRecord]) -> AttemptRecord:
+    """The last record, in which each test still stands as failed that an earlier attempt failed and none passed."""
     last = records[-1]
+    tests = {test.key: test for test in last.tests}
+    for key, test in _unanswered_tests(records).items():
+        if key not in tests or not tests[key].diagnoses:
+            tests[key] = replace(test, result=replace(test.result, failures=[]))
+    return replace(last, tests=list(tests.values()))
+
+
+def _unanswered_tests(records: Sequence[AttemptRecord]) -> dict[str, JudgedTest]:
     standing: dict[str, JudgedTest] = {}
     for record in records:
         outcomes = {test.key: test for test in record.tests}
         standing = {key: test for key, test in standing.items() if not _is_answered(test, outcomes.get(key), record)}
         standing |= {test.key: test for test in record.tests if test.diagnoses}
-    if standing:
+    return standing
+
+
+def with_unanswered_failures(records: Sequence[AttemptRecord]) -> AttemptRecord:
+    """The last record, in which nothing failed, with the failures that no later attempt has answered."""
+    last = records[-1]
+    if standing := _unanswered_tests(records):
         failure = AttemptFailure.of(tests=list(standing.values()))
-        as_failed = {key: replace(test, result=replace(test.result, failures=[])) for key, test in standing.items()}
-        tests = list(({test.key: test for test in last.tests} | as_failed).values())
-        return replace(last, tests=tests, refusal=None, failure=_noted(failure, _NEVER_PASSED))
+        return replace(with_unanswered_tests(records), refusal=None, failure=_noted(failure, _NEVER_PASSED))
     for record in records[:-1]:
         if record.failure and last.refusal:
             return replace(last, refusal=None, failure=_noted(record.failure, "the cell could not be tried again"))
@@ -75,7 +87,11 @@ def _is_answered(failed: JudgedTest, later: JudgedTest | None, record: AttemptRe
     if later:
         return later.result.status != "skipped"
     # A file or a fixture is only ever reported when it fails.
-    return failed.is_group and record.failure is None and record.tests_ran > 0
+    if not failed.is_group:
+        return False
+    within = (f"{failed.result.id}::", f"{failed.result.id}/")
+    has_loaded = any(test.result.id.startswith(within) and test.result.status != "skipped" for test in record.tests)
+    return has_loaded or (record.failure is None and record.tests_ran > 0)
 
 
 def _noted(failure: AttemptFailure, note: str) -> AttemptFailure:

@@ -55,6 +55,12 @@ def test_stories_from_plain_seeds(monkeypatch):
         tell(Random(seed))
 
 
+@pytest.mark.parametrize("seed", [53903, 71317, 97124])
+def test_a_rerun_must_answer_a_failed_test_that_a_failing_retry_skipped(monkeypatch, seed):
+    keep_off_the_disk(monkeypatch)
+    tell(Random(seed))
+
+
 @pytest.mark.parametrize(
     "changes",
     [
