@@ -28,7 +28,8 @@ def test_settings_become_the_request(project):
         slurm={"account": "ml", "options": ["--comment=a b"]},
     )
     listed = json.loads(project.hwmatrix("run", "--on", "slurm", "--dry-run", "--json", env=NO_SLURM).stdout)["cells"]
-    assert listed.pop() == {"id": "a100-off", "command": None, "reason": "skipped: not now"}
+    off = {"id": "a100-off", "command": None, "reason": "skipped: not now", "chunk": None, "gpu_seconds": 0}
+    assert listed.pop() == off
     lines = {cell["id"]: shlex.split(cell["command"]) for cell in listed}
     assert {name: " ".join(words[4:-3]) for name, words in lines.items()} == {
         "a100-plain": "--account=ml --gres=gpu:a100:1 --comment=a b",
