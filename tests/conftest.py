@@ -21,13 +21,8 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 _INHERITED = (
-    "HWMATRIX_",
-    "GITHUB_",
-    "SLURM_",
-    "PYTEST_ADDOPTS",
-    "KUBERNETES_",
-    "CUDA_VISIBLE_DEVICES",
-    "ROCR_VISIBLE_DEVICES",
+    *("HWMATRIX_", "GITHUB_", "SLURM_", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+    *("PYTEST_ADDOPTS", "PYTEST_XDIST_"),
 )
 
 
