@@ -21,7 +21,7 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 _INHERITED = (
-    *("HWMATRIX_", "GITHUB_", "SLURM_", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+    *("HWMATRIX_", "GITHUB_", "SLURM_", "KUBERNETES_", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
     *("PYTEST_ADDOPTS", "PYTEST_XDIST_"),
 )
 
