@@ -167,7 +167,7 @@ class DockerRuntime(Runtime):
 
     def _add_indexes(self, job: Job, arguments: dict[str, Any]) -> Files:
         """Gives the files that the variables name. They go into a volume that is removed with the container."""
-        if job.network == "none" or not self._indexes.are_for(job):
+        if not self._indexes.are_for(job):
             return {}
         env = self._indexes.env(layout.CONTEXT, own_network=job.network != "host")
         arguments["environment"] = PIP_VARIABLES | env | arguments["environment"]
