@@ -194,7 +194,7 @@ def _free_ports(count: int) -> list[int]:
 
 def main() -> None:
     if missing := [name for name in PROGRAMS if not shutil.which(name)]:
-        sys.exit(f"{', '.join(missing)} not found; see 'A cluster to try it on' in docs/kubernetes.md")
+        sys.exit(f"{', '.join(missing)} not found; see 'A cluster to try it on' in docs/reference/kubernetes.md")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), Cluster() as cluster:
         for node, (model, count) in NODES.items():

@@ -1,4 +1,4 @@
-"""Rewrite the tables in docs/frameworks.md from the recipes, the hardware catalog and checked_builds.yaml."""
+"""Rewrite the tables in docs/reference/frameworks.md from the recipes, the catalog and checked_builds.yaml."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +14,7 @@ from orchestrator.plan.frameworks.releases import Wanted, look_up
 from orchestrator.spec.recipe import Platform, Recipe, Release, ends, load_recipes
 from orchestrator.util import paths
 
-PAGE = paths.IMAGES.parent / "docs" / "frameworks.md"
+PAGE = paths.IMAGES.parent / "docs" / "reference" / "frameworks.md"
 CARDS = ("p100", "v100", "t4", "a100", "l4", "h100", "gh200", "b200", "rtx5090", "mi300x", "navi31")
 CHECKS = Path(__file__).with_name("checked_builds.yaml")
 #: Any card of the platform will do to look a release up.

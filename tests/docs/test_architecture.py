@@ -7,7 +7,7 @@ from pathlib import Path
 from support.runs import by_suite, statuses_of_tests, write_counter, write_matrix
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs" / "contributing" / "architecture.md").read_text(encoding="utf-8")
 
 
 def test_its_paths_exist():

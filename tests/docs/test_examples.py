@@ -18,7 +18,7 @@ from orchestrator.spec.recipe import Recipe, load_recipes
 from orchestrator.spec.types import fields_of
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/*.md"))]
 FENCED = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")
 #: Where a shell would start a command.
 CALL = re.compile(r"(?m)(?:^ *(?:[$-] )?(?:run: )?|\$\(|[|&;] )(?:\w+=\S+ )*(?:\S+/bin/)?((?:hwmatrix|nox) [-a-z].*)")

@@ -85,7 +85,7 @@ def test_mistakes_in_all_files_come_at_once(project):
 
 
 def test_the_manuals_examples_are_recipes(project):
-    section = (REPOSITORY / "docs/frameworks.md").read_text().partition("## Your own recipe")[2]
+    section = (REPOSITORY / "docs/reference/frameworks.md").read_text().partition("## Your own recipe")[2]
     examples = re.findall(r"```yaml\n(.*?)```", section, re.DOTALL)
     for number, text in enumerate(examples):
         project.write(f"images/example{number}.yaml", text)

@@ -1,4 +1,4 @@
-"""The tables of keys in docs/matrix-file.md. Run this file to write them again."""
+"""The tables of keys in docs/reference/matrix-file.md. Run this file to write them again."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from orchestrator.spec import model
 from orchestrator.spec.types import OTHER_KEYS, fields_of
 
-PAGE = Path(__file__).parents[2] / "docs" / "matrix-file.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "matrix-file.md"
 _TABLE = re.compile(r"(<!-- keys of (\w+) -->\n)(?:\|.*\n)*")
 
 
