@@ -1,4 +1,4 @@
-"""Rewrite the tables in docs/reference/frameworks.md from the recipes, the catalog and checked_builds.yaml."""
+"""Rewrite the manual's tables of framework builds from the recipes, the catalog and checked_builds.yaml."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +14,8 @@ from orchestrator.plan.frameworks.releases import Wanted, look_up
 from orchestrator.spec.recipe import Platform, Recipe, Release, ends, load_recipes
 from orchestrator.util import paths
 
-PAGE = paths.IMAGES.parent / "docs" / "reference" / "frameworks.md"
+SUPPORT_PAGE = paths.IMAGES.parent / "docs" / "reference" / "frameworks.md"
+CHECKS_PAGE = paths.IMAGES.parent / "docs" / "contributing" / "testing.md"
 CARDS = ("p100", "v100", "t4", "a100", "l4", "h100", "gh200", "b200", "rtx5090", "mi300x", "navi31")
 CHECKS = Path(__file__).with_name("checked_builds.yaml")
 #: Any card of the platform will do to look a release up.
@@ -80,17 +81,21 @@ def check_rows(checks: list[Check]) -> Iterator[list[str]]:
             yield [f"{recipe.title} {span}", ran, rehearsed, only_read(release, own)]
 
 
-def with_table(page: str, name: str, rows: Iterable[list[str]]) -> str:
+def with_table(page: Path, name: str, rows: Iterable[list[str]]) -> str:
     heading, *body = rows
     table = "".join(f"| {' | '.join(row)} |\n" for row in (heading, ["---"] * len(heading), *body))
-    return re.sub(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end of {name} -->)", table, page, flags=re.DOTALL)
+    text = page.read_text(encoding="utf-8")
+    return re.sub(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end of {name} -->)", table, text, flags=re.DOTALL)
 
 
-def fresh_page() -> str:
-    page = with_table(PAGE.read_text(encoding="utf-8"), "support table", support_rows())
+def fresh_pages() -> dict[Path, str]:
     checks = msgspec.yaml.decode(CHECKS.read_bytes(), type=list[Check])
-    return with_table(page, "table of checks", check_rows(checks))
+    return {
+        SUPPORT_PAGE: with_table(SUPPORT_PAGE, "support table", support_rows()),
+        CHECKS_PAGE: with_table(CHECKS_PAGE, "table of checks", check_rows(checks)),
+    }
 
 
 if __name__ == "__main__":
-    PAGE.write_text(fresh_page(), encoding="utf-8")
+    for path, fresh in fresh_pages().items():
+        path.write_text(fresh, encoding="utf-8")

@@ -94,9 +94,10 @@ def test_the_manuals_examples_are_recipes(project):
 
 def test_the_support_table_is_fresh():
     tool = runpy.run_path(REPOSITORY / "tools/support_table.py")
-    page = tool["fresh_page"]()
-    assert "| PyTorch 2.11 | 3.10-3.14 | 12.6 | 12.6 | 12.6 12.8 13.0 |" in page
-    assert page == tool["PAGE"].read_text(encoding="utf-8"), "run tools/support_table.py"
+    pages = tool["fresh_pages"]()
+    assert "| PyTorch 2.11 | 3.10-3.14 | 12.6 | 12.6 | 12.6 12.8 13.0 |" in pages[tool["SUPPORT_PAGE"]]
+    assert "| PyTorch 2.10 | - | CUDA 12.8 (2.10.0) |" in pages[tool["CHECKS_PAGE"]]
+    assert pages == {path: path.read_text(encoding="utf-8") for path in pages}, "run tools/support_table.py"
 
 
 def test_a_few_tuned_kernels_do_not_make_a_supported_card():
