@@ -25,28 +25,30 @@ class Located(Struct, frozen=True, kw_only=True):
 class HardwareEntry(Struct, frozen=True, kw_only=True):
     """A card to add to the catalog, or changes to one that is in it."""
 
-    like: Annotated[str | None, doc("The catalog entry whose fields this one starts from.")] = None
-    vendor: Annotated[Literal["nvidia", "amd", "cpu"] | None, doc("Decides the device flags and the builds.")] = None
+    like: Annotated[str | None, doc("The catalog entry to start from.")] = None
+    vendor: Annotated[
+        Literal["nvidia", "amd", "cpu"] | None, doc("The maker, which decides device flags and builds.")
+    ] = None
     family: Annotated[str | None, doc("Such as `ampere`, `cdna` or `navi`.")] = None
     cc: Annotated[str | None, doc("NVIDIA compute capability, such as `8.0`.")] = None
     gfx: Annotated[str | None, doc("AMD target, such as `gfx942`.")] = None
     features: Annotated[tuple[str, ...] | None, doc("Values of the fact `feature`, such as `bf16`.")] = None
-    first_toolkit: Annotated[str | None, doc("The oldest CUDA or ROCm that knows the card.")] = None
-    last_toolkit: Annotated[str | None, doc("The newest CUDA or ROCm that knows the card.")] = None
-    arch: Annotated[str | None, doc("The host's processor, where the card comes with only one kind.")] = None
+    first_toolkit: Annotated[str | None, doc("The oldest CUDA or ROCm that supports the GPU.")] = None
+    last_toolkit: Annotated[str | None, doc("The newest CUDA or ROCm that supports the GPU.")] = None
+    arch: Annotated[str | None, doc("The machine's processor, if the GPU always comes with the same kind.")] = None
     driver: Annotated[
         str | None,
-        doc("The oldest NVIDIA driver in use, such as `535`. Rows with no `cuda` are planned for it."),
+        doc("Your oldest NVIDIA driver, such as `535`. Rows with no `cuda` get a toolkit that it can run."),
     ] = None
-    match: Annotated[tuple[str, ...] | None, doc("Names by which discovery recognises the card.")] = None
+    match: Annotated[tuple[str, ...] | None, doc("Words of the model name that `hwmatrix doctor` prints.")] = None
     place: Place | None = None
 
 
 class ImageEntry(Located, frozen=True, kw_only=True):
     """A base: an image's name, or a Dockerfile that is built here."""
 
-    name: Annotated[Text | None, doc("An image. `${VAR}` and `${VAR:-default}` expand.")] = None
-    dockerfile: Annotated[Text | None, doc("Instead of `name`: its path, relative to matrix.yaml.")] = None
+    name: Annotated[Text | None, doc("An image's name. `${VAR}` and `${VAR:-default}` expand.")] = None
+    dockerfile: Annotated[Text | None, doc("Instead of `name`: a Dockerfile's path, relative to matrix.yaml.")] = None
     args: Annotated[dict[str, Text], doc("Build arguments.")] = {}
     target: Annotated[Text | None, doc("The stage to build; by default the last.")] = None
     context: Annotated[Text | None, doc("The folder that the Dockerfile copies from, relative to matrix.yaml.")] = None
@@ -56,8 +58,8 @@ class ImageEntry(Located, frozen=True, kw_only=True):
 class SourceEntry(Struct, frozen=True, kw_only=True):
     """The copy of the project that a cell runs in."""
 
-    root: Annotated[Text | None, doc("The folder to copy, from that of matrix.yaml, such as `../..`.")] = None
-    path: Annotated[Text | None, doc("Where the copy lies in a container.")] = None
+    root: Annotated[Text | None, doc("The folder to copy, relative to matrix.yaml, such as `../..`.")] = None
+    path: Annotated[Text | None, doc("The path of the copy in a container.")] = None
     include: Annotated[Texts, doc("Paths to copy even if git ignores them, or `.git` itself.")] = ()
     exclude: Annotated[Texts, doc("Paths to leave out.")] = ()
 
@@ -83,7 +85,7 @@ class WordChange(Struct, frozen=True, kw_only=True):
 class Forwarded(Struct, frozen=True, kw_only=True):
     """A variable of the machine that is no secret."""
 
-    name: Annotated[Text, doc("The machine's variable whose value it takes, unmasked.")] = field(name="from")
+    name: Annotated[Text, doc("The host's variable to copy. Its value is not masked.")] = field(name="from")
 
 
 class RetryPattern(Struct, frozen=True, kw_only=True):
@@ -96,8 +98,10 @@ class RetryPattern(Struct, frozen=True, kw_only=True):
 class RetryEntry(Located, frozen=True, kw_only=True):
     """When and how often a cell is tried again."""
 
-    attempts: Annotated[int | None, Meta(ge=1, description="The total for a cell; 3 by default.")] = None
-    wait: Annotated[Text | None, doc("The first pause, such as `10s`.")] = None
+    attempts: Annotated[
+        int | None, Meta(ge=1, description="The most attempts at a cell, counting the first; 3 by default.")
+    ] = None
+    wait: Annotated[Text | None, doc("The pause before the first retry, such as `10s`.")] = None
     causes: Annotated[tuple[Cause, ...] | None, doc("The causes to retry, in place of the default ones.")] = None
     tests: Annotated[
         Literal["unfinished", "all"] | None,
@@ -145,77 +149,90 @@ Variables = dict[Text, Text | WordChange | Forwarded | None]
 class Layer(Located, frozen=True, kw_only=True):
     """Settings, which are the same in `defaults`, a suite and a rule."""
 
-    run: Annotated[Texts | None, doc("A command or a list, each in its own `bash -eo pipefail`.")] = None
-    image: Annotated[Text | ImageEntry | None, doc("The base: a name or a Dockerfile. By default the recipe's.")] = None
-    apt: Annotated[Texts, doc("System packages on top of the base. They add up.")] = ()
-    conda: Annotated[Texts, doc("An `environment.yml`, or conda specs, installed below all else. They add up.")] = ()
-    pip: Annotated[Texts, doc("Lines of a requirements file, `-r`, `-c` and `-f` too. They add up.")] = ()
+    run: Annotated[Texts | None, doc("A command, or a list of them. Each runs in its own `bash -eo pipefail`.")] = None
+    image: Annotated[
+        Text | ImageEntry | None, doc("The base image: a name or a Dockerfile. By default the recipe chooses it.")
+    ] = None
+    apt: Annotated[Texts, doc("System packages to install on the base image. They add up.")] = ()
+    conda: Annotated[
+        Texts, doc("An `environment.yml`, or conda specs, to install before Python packages. They add up.")
+    ] = ()
+    pip: Annotated[Texts, doc("Lines of a requirements file, such as `numpy<2` or `-r FILE`. They add up.")] = ()
     dependencies: Annotated[
         bool | DependenciesEntry | None,
-        doc("The project's own, as it declares them: `true`, or a mapping that adds to them. Merged by key."),
+        doc("Installs the project's own dependencies: `true`, or `groups`, `extras` and `lock`. Merged by key."),
     ] = None
-    install: Annotated[Texts | None, doc("Commands that build the project, once per image, with no GPU.")] = None
+    install: Annotated[Texts | None, doc("Commands that build the project. They run once per image, with no GPU.")] = (
+        None
+    )
     install_from: Annotated[
-        Texts | None, doc("Globs, `!` to exclude. `install` runs again only when these files change.")
+        Texts | None, doc("`install` runs again only when files that match these globs change. `!` excludes.")
     ] = None
     install_env: Annotated[Variables, doc("Variables for `install`, written as in `env`. Merged by name.")] = {}
     prepare: Annotated[
-        Texts | None, doc("Commands that fill `$HWMATRIX_DATA`, once per suite and image, with no GPU.")
+        Texts | None, doc("Commands that put test data in `$HWMATRIX_DATA`, once per suite and image, with no GPU.")
     ] = None
     source: Annotated[
-        SourceEntry | None, doc("What is copied. By default what git tracks, and new files that it does not ignore.")
+        SourceEntry | None,
+        doc("Which files a cell gets. By default those that git tracks, and new ones that it does not ignore."),
     ] = None
     workdir: Annotated[
-        Text | None, doc("Where in the copy all commands start. By default, in the folder of matrix.yaml.")
+        Text | None, doc("The folder of the source in which commands start. By default that of matrix.yaml.")
     ] = None
     cache: Annotated[
-        bool | Text | None, doc("`true`, or a size limit (by default `10G`): tests get a lasting `$HWMATRIX_CACHE`.")
+        bool | Text | None,
+        doc("Keeps the folder `$HWMATRIX_CACHE` between runs: `true`, or a size limit (by default `10G`)."),
     ] = None
     env: Annotated[
-        Variables, doc("`NAME: value`, `null` to unset, `{append: WORD}` or `{from: HOST_NAME}`. Merged by name.")
+        Variables,
+        doc("Variables, each a value, `null` to unset, `{append: WORD}` or `{from: HOST_NAME}`. Merged by name."),
     ] = {}
     pass_env: Annotated[Texts, doc("Host variables to pass as secrets, masked in all output. They add up.")] = ()
-    mounts: Annotated[
-        Texts, doc("`HOST:PATH[:rw]`, read-only by default; `${VAR}` expands on the host side. They add up.")
-    ] = ()
+    mounts: Annotated[Texts, doc("`HOST:PATH[:rw]`, read-only by default; `HOST` may use `${VAR}`. They add up.")] = ()
     artifacts: Annotated[
-        Texts | None, doc("Globs to bring back, beside `$HWMATRIX_OUT`. JUnit XML among them counts as tests.")
+        Texts | None,
+        doc("Globs of files to keep, as well as those in `$HWMATRIX_OUT`. JUnit XML files are read as test results."),
     ] = None
     gpus: Annotated[
-        Text | None, doc("1 (default), N, `all`, a fraction to share one GPU, or 0 for none. Ignored on `cpu`.")
+        Text | None, doc("How many GPUs: 1 (default), N, `all`, a fraction to share one, or 0. Ignored on `cpu`.")
     ] = None
-    exclusive: Annotated[bool | None, doc("No other cell runs on the machine meanwhile.")] = None
+    exclusive: Annotated[bool | None, doc("If `true`, no other cell runs on the machine at the same time.")] = None
     cpus: Annotated[Text | None, doc("A limit on CPUs, such as `4` or `0.5`.")] = None
     memory: Annotated[Text | None, doc("A limit on host memory, such as `16G`.")] = None
     shm: Annotated[Text | None, doc("The size of `/dev/shm`, such as `2G`.")] = None
-    network: Annotated[Literal["bridge", "host", "none"] | None, doc("By default `bridge`.")] = None
+    network: Annotated[
+        Literal["bridge", "host", "none"] | None, doc("The container's network: `bridge` (default), `host` or `none`.")
+    ] = None
     ranks: Annotated[Text | None, doc("How many processes run the commands: N or `per-gpu`.")] = None
     workers: Annotated[
         Text | None, doc("How many pytest-xdist workers run the tests, each on one of the GPUs: N or `per-gpu`.")
     ] = None
     launcher: Annotated[
-        Literal["env", "mpi"] | None, doc("What starts the ranks. `env` (default) sets `RANK`, `WORLD_SIZE` and so on.")
+        Literal["env", "mpi"] | None,
+        doc("What starts the ranks: `mpi`, or `env` (default), which only sets `RANK`, `WORLD_SIZE` and so on."),
     ] = None
     affinity: Annotated[
-        Literal["app", "container", "launcher"] | None, doc("The one layer that pins CPUs; by default `app`.")
+        Literal["app", "container", "launcher"] | None,
+        doc("What pins processes to CPUs: `app` (your program; the default), `container` or `launcher`."),
     ] = None
-    timeout: Annotated[Text | None, doc("Per attempt, not counting the wait for a GPU: `90`, `20m`, `2h`.")] = None
+    timeout: Annotated[
+        Text | None, doc("The time limit of each attempt, not counting the wait for a GPU: `90`, `20m`, `2h`.")
+    ] = None
     test_timeout: Annotated[
-        Text | None, doc("For each pytest test, such as `5m`. One that takes longer fails, and the rest go on.")
+        Text | None,
+        doc("The time limit of each pytest test, such as `5m`. A slower test fails, and the rest still run."),
     ] = None
     canary: Annotated[
         Texts | None, doc("Commands that must pass on the cell's GPUs first, for a project that has no recipe.")
     ] = None
     min_tests: Annotated[Text | None, doc("The cell fails if fewer tests ran. Skipped ones do not count.")] = None
     split: Annotated[
-        Text | None, doc("Runs the tests side by side in chunks: so many (`8`), or each of about that length (`10m`).")
+        Text | None, doc("Divides the tests into chunks that run at once. Give their number (`8`) or length (`10m`).")
     ] = None
     retry: Annotated[RetryEntry | None, doc("When and how often a cell is tried again. Merged by key.")] = None
-    runner: Annotated[Texts | None, doc("The labels of the CI runner that the cell goes to.")] = None
-    slurm: Annotated[SlurmEntry | None, doc("Where the cell goes under `run --on slurm`. Merged by key.")] = None
-    kubernetes: Annotated[
-        KubernetesEntry | None, doc("Where the cell goes under `run --on kubernetes`. Merged by key.")
-    ] = None
+    runner: Annotated[Texts | None, doc("The labels of the CI runner that should run the cell.")] = None
+    slurm: Annotated[SlurmEntry | None, doc("Options for `run --on slurm`. Merged by key.")] = None
+    kubernetes: Annotated[KubernetesEntry | None, doc("Options for `run --on kubernetes`. Merged by key.")] = None
     docker: Annotated[
         dict[Text, Any], doc("Other keyword arguments of the Docker SDK's `containers.create`. Merged by key.")
     ] = {}
@@ -224,25 +241,25 @@ class Layer(Located, frozen=True, kw_only=True):
 class Suite(Layer, frozen=True, kw_only=True):
     """Commands to run on every row that `when` holds for."""
 
-    when: Annotated[Text | None, doc("A condition; by default every row.")] = None
-    tier: Annotated[Text | None, doc("`L0`, `L1` and so on, to select by.")] = None
+    when: Annotated[Text | None, doc("A condition for the rows to run on; by default every row.")] = None
+    tier: Annotated[Text | None, doc("A level, `L0`, `L1` and so on, for use in selections.")] = None
     paths: Annotated[
-        Texts, doc("Globs, `!` to exclude. Under `--changed` the suite runs only if one of these files has changed.")
+        Texts, doc("With `--changed`, the suite runs only if a file that matches these globs changed. `!` excludes.")
     ] = ()
 
 
 class Rule(Layer, frozen=True, kw_only=True):
     """Settings, and at most one verdict, for some cells."""
 
-    when: Annotated[Text | None, doc("A condition; by default every cell.")] = None
+    when: Annotated[Text | None, doc("A condition for the cells to apply to; by default every cell.")] = None
     tests: Annotated[Texts | None, doc("The pytest ids that the verdict is for; `*` and `?` are wildcards.")] = None
     skip: Annotated[Text | None, doc("Do not run. The value is the reason.")] = None
     quarantine: Annotated[Text | None, doc("Run and report, but never fail the run. The value is the reason.")] = None
     xfail: Annotated[Text | None, doc("Expect a failure or a crash. The value is the reason.")] = None
-    flaky: Annotated[Text | None, doc("Try a failure again in a fresh container. The value is the reason.")] = None
+    flaky: Annotated[Text | None, doc("Retry a failure in a fresh container. The value is the reason.")] = None
     until: Annotated[date | None, doc("The last day (UTC) on which the verdict applies.")] = None
-    strict: Annotated[bool, doc("With `xfail`: a pass fails.")] = False
-    prune: Annotated[bool | None, doc("`false` keeps rows that the built-in tables say cannot work.")] = None
+    strict: Annotated[bool, doc("With `xfail`, an unexpected pass counts as a failure.")] = False
+    prune: Annotated[bool | None, doc("`false` keeps rows that would otherwise be pruned.")] = None
 
 
 #: An entry of `include` or `exclude`. Only `framework` and `packages` may hold a mapping.
@@ -254,17 +271,19 @@ class Block(Located, frozen=True, kw_only=True):
 
     framework: Annotated[
         dict[Text, Texts] | Texts | None,
-        doc("One framework a row: names with their versions, or a list of names for `latest`."),
+        doc("Frameworks with their versions; each row gets one. A plain list of names means `latest`."),
     ] = None
     #: With a list, it is an axis of the user's own that happens to have this name.
     packages: Annotated[
         dict[Text, tuple[Text | None, ...]] | tuple[Text | None, ...],
-        doc("Axes that install any package: names with their versions, `latest` or `nightly`."),
+        doc("Packages with their versions, `latest` or `nightly`. Each package is an axis."),
     ] = ()
     exclude: Annotated[tuple[Text | RowEntry, ...], doc("Rows to remove: conditions, or mappings of values.")] = ()
     include: Annotated[tuple[RowEntry, ...], doc("Values to add to rows, or new rows, as in GitHub Actions.")] = ()
     axes: Annotated[
-        dict[Text, tuple[Text | None, ...]], OTHER_KEYS, doc("An axis: a value or a list. `null` leaves it out.")
+        dict[Text, tuple[Text | None, ...]],
+        OTHER_KEYS,
+        doc("An axis, with a value or a list. The value `null` gives a row without this axis."),
     ] = {}
 
 
@@ -272,7 +291,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     """A named selection."""
 
     select: Annotated[Text | None, doc("A selection; by default every cell.")] = None
-    cover: Annotated[int | None, Meta(ge=1, description="Thin it out as `--cover` does.")] = None
+    cover: Annotated[int | None, Meta(ge=1, description="Reduces the selection to a cover, as `--cover` does.")] = None
 
 
 if TYPE_CHECKING:
@@ -286,14 +305,18 @@ class Spec(Located, frozen=True, kw_only=True):
 
     backend: Annotated[
         tuple[BackendName, ...],
-        doc("Where cells run: the first that works; by default `docker`."),
+        doc("The backend, or a list of which the first that works is used; by default `docker`."),
     ] = ("docker",)
-    matrix: Annotated[tuple[Block, ...], doc("One block of axes, or a list of blocks whose rows are joined.")] = ()
+    matrix: Annotated[tuple[Block, ...], doc("The axes. A list of such mappings gives the rows of them all.")] = ()
     defaults: Annotated[Layer | None, doc("Settings for every cell.")] = None
-    suites: Annotated[dict[Text, Suite | Texts], doc("What to run, by name: a command, or settings.")] = {}
+    suites: Annotated[
+        dict[Text, Suite | Texts], doc("The suites, by name. Each is a command, or a mapping of settings.")
+    ] = {}
     rules: Annotated[tuple[Rule, ...], doc("Settings and verdicts for some cells.")] = ()
-    hardware: Annotated[dict[str, HardwareEntry], doc("Additions to the built-in catalog, by name.")] = {}
+    hardware: Annotated[
+        dict[str, HardwareEntry], doc("Hardware to add to the catalog, or to change in it, by name.")
+    ] = {}
     profiles: Annotated[dict[Text, Text | Profile], doc("Named selections.")] = {}
     ignore_changes: Annotated[
-        Texts, doc("Globs, `!` to exclude. Under `--changed`, a change to these files does not run everything.")
+        Texts, doc("With `--changed`, a change to files that match these globs does not run every suite. `!` excludes.")
     ] = ()
