@@ -1,10 +1,13 @@
 """Exit codes, the causes of failures, and the exceptions that cross from one folder to another."""
 
-import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import IntEnum
 from pathlib import Path
 from typing import Literal, NamedTuple
+
+from orchestrator.spelling import nearest_word
+
+_MOST_LISTED = 100
 
 Cause = Literal[
     "network",
@@ -127,17 +130,16 @@ class Refusal(NamedTuple):
     more: tuple[str, ...] = ()
 
 
-def suggestion(word: str, valid: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest valid one, or else the choices."""
-    by_folded = {_fold(choice): choice for choice in valid}
-    nearest = difflib.get_close_matches(_fold(word), by_folded, n=1)
-    if nearest:
-        return f"; did you mean '{by_folded[nearest[0]]}'?"
-    if not by_folded:
-        return ""
-    choices = list(by_folded.values())
-    return "; expected one of " + ", ".join(choices[:20]) + (", …" if len(choices) > 20 else "")
+def suggestion(word: str, valid: Iterable[str], *, listed_by: str | None = None) -> str:
+    """The end of a message about an unknown word: the valid one that it misspells, or else all of them."""
+    choices = list(dict.fromkeys(valid))
+    if nearest := nearest_word(word, choices):
+        return f"; did you mean '{nearest}'?"
+    return f"; expected {one_of(choices, listed_by)}" if choices else ""
 
 
-def _fold(word: str) -> str:
-    return word.lower().replace("o", "0")
+def one_of(choices: Collection[str], listed_by: str | None = None) -> str:
+    """Never only some of them. Where a user's own list is too long to read, `listed_by` says what has it whole."""
+    if listed_by and len(choices) > _MOST_LISTED:
+        return f"one of the {len(choices):,} that {listed_by} lists"
+    return f"one of {', '.join(choices)}"

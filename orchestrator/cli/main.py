@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from orchestrator.errors import Exit, HwmatrixError, InputError, suggestion
 from orchestrator.machine_settings import machine_settings
+from orchestrator.spelling import nearest_word
 from orchestrator.version import VERSION
 
 # Each is a module beside this one with configure(parser) and execute(options), imported only when used.
@@ -125,9 +126,10 @@ def parse(parser: Parser, words: list[str]) -> argparse.Namespace:
         flag = unknown[0].partition("=")[0]
         if flag.startswith("-"):
             forwards = parser.get_default("args") is not None
-            hint = f"; the cells' own options go after --, as in '-- {flag}'" if forwards else ""
-            nearest = suggestion(flag, parser._option_string_actions)
-            parser.error(f"unknown option '{flag}'{nearest if 'did you mean' in nearest else hint or nearest}")
+            flags = [name for name, action in parser._option_string_actions.items() if action.help != argparse.SUPPRESS]
+            if forwards and not nearest_word(flag, flags):
+                parser.error(f"unknown option '{flag}'; options for the tests go after --, as in '-- {flag}'")
+            parser.error(f"unknown option '{flag}'{suggestion(flag, flags)}")
         parser.error(f"unexpected argument '{unknown[0]}'")
     if args is not None:
         options.args = args

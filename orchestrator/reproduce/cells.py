@@ -1,9 +1,10 @@
 """The one cell that is meant, and the nearest to it on other hardware."""
 
+import shlex
 from collections.abc import Sequence
 
 from orchestrator.attempts.jobs import need_of
-from orchestrator.errors import InputError, suggestion
+from orchestrator.errors import InputError, one_of, suggestion
 from orchestrator.plan import explanation
 from orchestrator.plan.cell import Cell
 from orchestrator.plan.matrix.vocabulary import TOOLKITS
@@ -13,7 +14,7 @@ from orchestrator.project import Project
 from orchestrator.run.session import RunSession
 from orchestrator.run.sites import ThisMachine
 from orchestrator.spec.conditions import quote
-from orchestrator.util.text import abbreviated_list, counted
+from orchestrator.util.text import counted
 
 _OF_THE_HARDWARE = ("hardware", "name", *TOOLKITS.values())
 
@@ -24,9 +25,8 @@ def one_cell(project: Project, words: Sequence[str]) -> Cell:
         return cells[0]
     typed = " ".join(words)
     if cells:
-        raise InputError(
-            f"'{typed}' is {counted(len(cells), 'cell')}; name one: {abbreviated_list([c.id for c in cells], 10)}"
-        )
+        choices = one_of([cell.id for cell in cells], listed_by=f"`{shlex.join(['hwmatrix', 'list', *words])}`")
+        raise InputError(f"'{typed}' selects {counted(len(cells), 'cell')}; name {choices}")
     condition = SelectionParser(project.planner).read(words).condition
     absent = next(explanation.absences(project.planner, condition), None)
     why = absent.reason if absent else explanation.why_nothing(project.planner, condition)

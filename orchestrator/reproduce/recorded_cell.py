@@ -51,7 +51,8 @@ def open_recording(path: Path, cell_id: str) -> RecordedCell:
     results = load(path)
     cells = {cell.id: cell for cell in results.cells}
     if cell_id not in cells:
-        raise InputError(Problem(escape_line(f"has no cell '{cell_id}'{suggestion(cell_id, cells)}"), Place(str(path))))
+        remedy = suggestion(cell_id, cells, listed_by="its report.html")
+        raise InputError(Problem(escape_line(f"has no cell '{cell_id}'{remedy}"), Place(str(path))))
     cell = cells[cell_id]
     return RecordedCell(path, cell, next((run for run in results.origins if run.key == cell.origin), results))
 

@@ -1,6 +1,5 @@
 """Recipes: how a framework is installed, and what each of its builds can run on."""
 
-import difflib
 import re
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
@@ -10,6 +9,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, structs
 
 from orchestrator.errors import InputError, Place, Problem, suggestion
+from orchestrator.spelling import misspelt_word
 from orchestrator.spec.document import MAX_BYTES, text_of
 from orchestrator.spec.reader import display_name, read_yaml
 from orchestrator.util import paths
@@ -174,9 +174,7 @@ def _looks_like_recipe(path: Path) -> bool:
         return False
     top_level = [line for line in lines if line[:1] not in " #-"]
     keys = list(islice(chain.from_iterable(map(_top_level_keys, top_level)), _KEYS_LOOKED_AT))
-    known = []
-    for key in keys:
-        known += difflib.get_close_matches(key, Recipe.__struct_fields__, n=1, cutoff=0.8)
+    known = [field for key in keys if (field := misspelt_word(key, Recipe.__struct_fields__))]
     return 2 * len(known) >= len(keys) and not {"package", "module", "canary", "releases"}.isdisjoint(known)
 
 

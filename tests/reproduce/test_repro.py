@@ -147,7 +147,7 @@ def test_the_nearest_cell_keeps_the_other_axes(project):
     [
         (["mxnet1.9.1-cpu-unti"], "did you mean 'mxnet1.9.1-cpu-unit'?"),
         (["mxnet1.9.1-mi300x-unit"], "is not a cell: pruned: "),
-        (["unit"], "is 2 cells; name one: mxnet1.9.1-cpu-unit, mxnet1.9.1-a100-unit"),
+        (["unit"], "selects 2 cells; name one of mxnet1.9.1-cpu-unit, mxnet1.9.1-a100-unit"),
         (["cpu", "--hardware", "a1OO"], "did you mean 'a100'?"),
         (["cpu", "--from", "other.json"], "other.json: has no cell 'mxnet1.9.1-cpu-unit'; did you mean"),
         (["cpu", "--from", "cut.json"], "is cut short"),

@@ -30,7 +30,8 @@ def docker_option_mistake(key: str, value: Any) -> str | None:
     sdk: Any = containers
     known = [*sdk.RUN_CREATE_KWARGS, *sdk.RUN_HOST_CONFIG_KWARGS, *_REWRITTEN]
     if key not in known:
-        return f"docker: containers.create has no argument '{key}'{suggestion(key, set(known) - set(_REFUSED))}"
+        allowed = sorted(set(known) - set(_REFUSED))
+        return f"docker: containers.create has no argument '{key}'{suggestion(key, allowed)}"
     if key in ("volumes", "mounts") and re.search(r"'/dev(/(dri|kfd|nvidia)[^']*|/?(:[^']*)?)'", repr(value)):
         return f"docker: '{key}' cannot bring in GPU devices: {_DEVICES}"
     if "{{" in repr(value) or value is None or key == "networking_config":

@@ -1,11 +1,11 @@
 """Checks the blocks of `matrix` and respells them, declaring their axes in the vocabulary."""
 
-import difflib
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from orchestrator.errors import Place, Problem, suggestion
+from orchestrator.spelling import misspelt_word
 from orchestrator.plan.matrix.idle_axes import installing_axis
 from orchestrator.plan.matrix.packages import with_package_axes
 from orchestrator.plan.matrix.vocabulary import HARDWARE_FACTS, SUITE_FACTS, Vocabulary, variable_for
@@ -17,7 +17,7 @@ from orchestrator.spec.types import Text
 Values = dict[str, str | None]
 _AXIS_NAME = re.compile(r"\w[\w.-]*")
 #: Libraries whose names are one letter from a meaningful axis.
-_NO_TYPOS = ("cython", "ipython", "cudf")
+_NO_TYPOS = ("ipython",)
 
 
 class Include(NamedTuple):
@@ -69,11 +69,9 @@ def mistyped_axes(vocabulary: Vocabulary, used: Collection[str]) -> Iterator[Pro
             continue
         if installing_axis(axis, vocabulary):
             continue  # A script may read it, so it earns only a warning.
-        word = axis.lower()
-        close = difflib.get_close_matches(word, meaningful, n=1, cutoff=0.75)
-        close += [name for name in meaningful if sorted(name) == sorted(word)]
-        if close and abs(len(close[0]) - len(word)) <= 1:
-            message = f"unknown axis '{axis}'; did you mean '{close[0]}'? If not, use it as {{{{{axis}}}}} in a setting"
+        meant = misspelt_word(axis, meaningful)
+        if meant and abs(len(meant) - len(axis)) <= 1:  # pytorch3d is a library too.
+            message = f"unknown axis '{axis}'; did you mean '{meant}'? If not, use it as {{{{{axis}}}}} in a setting"
             yield Problem(message, vocabulary.axis_places[axis])
 
 

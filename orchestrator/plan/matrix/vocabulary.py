@@ -124,7 +124,8 @@ class Vocabulary:
                 raise ValueError(f"unknown {name} '{written}'{suggestion(written, spellings)}")
             return str(written) if written in spellings.values() else spellings[written.lower()]
         if self.installs(name) and not (written in _RELEASE_WORDS or _RELEASE.fullmatch(written)):
-            raise ValueError(f"'{written}' is not a version of {name}{suggestion(written, (*_RELEASE_WORDS, '1.2.3'))}")
+            remedy = suggestion(written, (*_RELEASE_WORDS, "or a number such as 1.2.3"))
+            raise ValueError(f"'{written}' is not a version of {name}{remedy}")
         value = written.upper() if name == "tier" else str(written)
         if name in _FORMS and not re.fullmatch(_FORMS[name][0], value):
             raise ValueError(f"{name} cannot be '{written}'; write {_FORMS[name][1]}")
@@ -183,7 +184,8 @@ class Vocabulary:
         free_text = self.is_plain(name) or name == "name" or (name == "python" and not is_version(value))
         if declared is not None and free_text and not ordered:
             if value not in declared and not any(matches(name, "=", each, value) for each in declared):
-                raise ValueError(f"{name} is never '{value}'{suggestion(value, declared)}")
+                remedy = suggestion(value, declared, listed_by="the matrix file")
+                raise ValueError(f"{name} is never '{value}'{remedy}")
         elif name not in ("tier", "gpus", "firmware", *self.spellings) and not is_version(value):
             if ordered or not self.installs(name):
                 raise ValueError(f"'{name} {op}' needs a version or a number, not '{value}'")

@@ -1,13 +1,13 @@
 """Reads a selection: a condition that may also use bare words, profiles and cells' ids."""
 
-import heapq
 import re
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
 from orchestrator.agent.plugin.hwmatrix_pytest.dealing import MOST_CHUNKS, Deal
-from orchestrator.errors import InputError, Place, Problem, suggestion
+from orchestrator.errors import InputError, Place, Problem, one_of
+from orchestrator.spelling import nearest_word
 from orchestrator.plan.cell import Cut, Part
 from orchestrator.plan.matrix.vocabulary import HARDWARE_FACTS
 from orchestrator.plan.planner import ID, Planner
@@ -151,7 +151,7 @@ class SelectionParser:
     def _is_id(self, word: str) -> bool:
         """The id of a combination that is not a cell is a valid word too, so that `explain` can say why."""
         if not self._planner.is_sound:
-            return "-" in word and not suggestion(word, self._words()).endswith("?")
+            return "-" in word and not nearest_word(word, self._words())
         return word in self.listed_ids or bool(self._planner.locate(word))
 
     def declared_words(self) -> list[str]:
@@ -166,10 +166,11 @@ class SelectionParser:
             return ""
         if remedy := self._planner.vocabulary.remedy_for_word(word):
             return f"; {remedy}"
-        pieces = set(word.split("-"))
-        ids = self.listed_ids if len(pieces) > 1 else ()
-        similar = heapq.nlargest(50, ids, key=lambda each: (len(pieces.intersection(each.split("-"))), each))
-        return suggestion(word, self._words() + similar)
+        ids = sorted(self.listed_ids) if "-" in word else []
+        if nearest := nearest_word(word, self._words()) or nearest_word(word, ids):
+            return f"; did you mean '{nearest}'?"
+        words = one_of(self.declared_words(), listed_by="the matrix file")
+        return f"; expected {words}, or a cell's id as 'hwmatrix list' prints it"
 
 
 def _add_to_its_kind(kinds: list[dict[str, list[str]]], meanings: dict[str, str]) -> None:
