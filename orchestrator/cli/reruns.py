@@ -8,12 +8,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from orchestrator.errors import InputError
-from orchestrator.history.project_history import History, still_failing
+from orchestrator.history.open_failures import OpenFailure, open_after
+from orchestrator.history.project_history import History
 from orchestrator.judging.runners.commands import reader_of_a_runner
 from orchestrator.plan.cell import Cell, OnlyTests, Selection
 from orchestrator.project import Project
 from orchestrator.results.gather import gather
-from orchestrator.results.record import CellResult, Results
+from orchestrator.results.record import Results
 from orchestrator.results.store import load
 
 
@@ -50,42 +51,32 @@ def narrowed(project: Project, selection: Selection, options: argparse.Namespace
     if recorded and not is_rerun(options):
         raise InputError("--from names the run for --failed or --failed-tests; add one of them")
     if is_rerun(options):
-        results, failed = _recorded_run(recorded) if recorded else _last_run(project)
-        by_id = {cell.id: cell for cell in results.cells} if results else {}
-        cells = [cell for cell in selection.cells if cell.id in failed]
+        failures = _failures_of(gather([recorded])[0], {}) if recorded else _failures_here(project)
+        cells = [cell for cell in selection.cells if cell.id in failures]
         if options.failed_tests:
-            cells = [_with_failed_tests(cell, by_id.get(cell.id)) for cell in cells]
+            cells = [_with_failed_tests(cell, failures[cell.id]) for cell in cells]
         selection = replace(selection, cells=tuple(cells), part=None)
     return replace(selection, cells=tuple(with_patterns(cell, options.test) for cell in selection.cells))
 
 
-def _recorded_run(path: Path) -> tuple[Results, set[str]]:
-    results, _ = gather([path])
-    return results, still_failing(results.cells, ()) | _unfinished(results)
-
-
-def _last_run(project: Project) -> tuple[Results | None, set[str]]:
+def _failures_here(project: Project) -> dict[str, OpenFailure]:
     history = History(project.file, lambda notice: print(notice, file=sys.stderr))
     file = history.last_results()
     if file is None:
         raise InputError(f"--failed: no earlier run of {project.file} is on record here; run once without it")
-    if not file.exists():
-        return None, history.failed()
-    results = load(file)
-    return results, still_failing(results.cells, history.failed()) | _unfinished(results)
+    # A run that was killed has told the history nothing.
+    return _failures_of(load(file), history.open_failures()) if file.exists() else history.open_failures()
 
 
-def _unfinished(results: Results) -> set[str]:
-    """The cells that a run had not got through when it was interrupted or killed."""
-    return set() if results.complete else {cell.id for cell in results.cells if cell.status == "cancelled"}
+def _failures_of(results: Results, before: dict[str, OpenFailure]) -> dict[str, OpenFailure]:
+    """With the cells that the run had not got through when it was interrupted or killed."""
+    unfinished = [] if results.complete else [cell.id for cell in results.cells if cell.status == "cancelled"]
+    return open_after(results, before) | dict.fromkeys(unfinished, OpenFailure())
 
 
-def _with_failed_tests(cell: Cell, result: CellResult | None) -> Cell:
+def _with_failed_tests(cell: Cell, failure: OpenFailure) -> Cell:
     """A cell that did not finish, or has no failed test to show, runs whole."""
-    if result is None or result.status == "cancelled":
-        return cell
-    ids = sorted({test.id for test in result.tests if test.status == "failed"})
-    return replace(cell, only=OnlyTests(ids=tuple(ids))) if ids else cell
+    return replace(cell, only=OnlyTests(ids=tuple(sorted(failure.tests)))) if failure.tests else cell
 
 
 def check_arguments_arrive(cells: Sequence[Cell], args: Sequence[str]) -> None:

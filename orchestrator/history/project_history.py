@@ -1,13 +1,14 @@
 """What this machine remembers of a project's runs: durations, the last results, and passes that can be reused."""
 
 import hashlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
+from orchestrator.history.open_failures import OpenFailure, open_after
 from orchestrator.history.store import durations
 from orchestrator.history.store.adding import Adder, runs_in
 from orchestrator.history.store.checkouts import Memory, read_memory, remove_side_files, with_side_files, write_memory
@@ -17,10 +18,12 @@ from orchestrator.judging.attempt_record import JudgedTest
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
 from orchestrator.plan.cuts import Times
-from orchestrator.results.record import FAILING, CellResult, Results
+from orchestrator.results.record import CellResult, Results
 from orchestrator.source.checkout import describe_checkout, path_in_repository
 from orchestrator.util import paths
 from orchestrator.util.encoding import encode
+
+_OPEN_FAILURES = "open-failures.json"
 
 
 class _Pass(msgspec.Struct):
@@ -73,9 +76,16 @@ class History:
     def last_results(self) -> Path | None:
         return self._memory().last_results
 
-    def failed(self) -> set[str]:
-        """In the last run that ended, or before it if it was stopped before it had a result for them."""
-        return self._memory().failed
+    def open_failures(self) -> dict[str, OpenFailure]:
+        """By cell id, as the last run that ended left them."""
+        return self._open_failures(self._memory())
+
+    def _open_failures(self, memory: Memory) -> dict[str, OpenFailure]:
+        """The store names the cells, and a file beside it their tests."""
+        known: dict[str, OpenFailure] = {}
+        with suppress(OSError, msgspec.DecodeError):
+            known = msgspec.json.decode((self._folder / _OPEN_FAILURES).read_bytes(), type=dict[str, OpenFailure])
+        return {cell_id: known.get(cell_id, OpenFailure()) for cell_id in memory.failed}
 
     def _memory(self) -> Memory:
         try:
@@ -85,14 +95,21 @@ class History:
             self._notice(str(error))
             return with_side_files(Memory(), self._folder)
 
-    def remember(self, results: Results | None, results_file: Path) -> None:
-        """As this checkout's last run. `results` is None while they are still to come."""
+    def remember(self, results: Results | None, results_file: Path, *, goes_on: bool = False) -> None:
+        """As this checkout's last run. `results` is None while they are still to come.
+
+        A run that `goes_on` from an earlier one keeps the failures of the cells that it left out.
+        """
         try:
             with writing() as database:
                 memory = with_side_files(read_memory(database, self._file.resolve()), self._folder)
                 memory.last_results = results_file
                 if results and results.cells:
-                    memory.failed = still_failing(results.cells, memory.failed)
+                    failures = open_after(results, self._open_failures(memory))
+                    if not goes_on:
+                        failures = {cell.id: failures[cell.id] for cell in results.cells if cell.id in failures}
+                    memory.failed = set(failures)
+                    self._write(_OPEN_FAILURES, msgspec.json.encode(failures))
                     for run, cells in runs_in(results):
                         Adder(database).add(run, cells)
                 write_memory(database, self._file.resolve(), memory)
@@ -130,7 +147,3 @@ class History:
     def _write(self, name: str, content: bytes) -> None:
         with suppress(OSError):
             paths.write_atomically(self._folder / name, content)
-
-
-def still_failing(cells: Sequence[CellResult], before: Collection[str]) -> set[str]:
-    return {cell.id for cell in cells if cell.status in FAILING or (cell.status == "cancelled" and cell.id in before)}

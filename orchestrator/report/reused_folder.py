@@ -101,7 +101,7 @@ def _add(earlier: Results, folder: Path, out: Path, matrix_file: Path) -> None:
     added = relocated(load(folder), folder, out)
     merged = merge([earlier, added]) if earlier.cells or earlier.source else replace(merge([added]), gaps=earlier.gaps)
     _write(merged, out)
-    History(matrix_file).remember(merged, out / FILE_NAME)
+    History(matrix_file).remember(merged, out / FILE_NAME, goes_on=True)
 
 
 def record_empty_session(out: Path, nox_call: str, selection: str) -> None:

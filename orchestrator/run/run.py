@@ -94,7 +94,8 @@ class Run:
             results.seconds = round(time.time() - results.started, 3)
             try:
                 if session.options.is_remembered:
-                    session.history.remember(None if self.is_detached else results, session.out / FILE_NAME)
+                    final = None if self.is_detached else results
+                    session.history.remember(final, session.out / FILE_NAME, goes_on=session.options.takes_up)
             finally:
                 recorder.close()
         if not self.is_detached:

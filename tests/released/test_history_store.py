@@ -23,7 +23,8 @@ def test_version_1(tmp_path, monkeypatch):
 
     assert add(first_run) == 0
     history = History(Path("/home/user/lib/matrix.yaml"))
-    assert (history.last_results(), history.failed()) == (Path("/home/user/lib/out/results.json"), {"a100-unit"})
+    assert history.last_results() == Path("/home/user/lib/out/results.json")
+    assert set(history.open_failures()) == {"a100-unit"}
     assert history.durations() == {"a100-unit": 90}
     times = history.test_durations(project.select().cells[0])
     assert (times["tests/test_all.py::sound"], times["tests/test_all.py::idle"]) == (2.5, 0)

@@ -9,6 +9,7 @@ from support.runs import by_suite, runs_of_tests, statuses_of_tests, write_count
 from support.terminals import on_a_terminal
 
 from orchestrator.agent.plugin.hwmatrix_pytest.patterns import Only
+from orchestrator.cli.main import main
 from orchestrator.judging.runners.commands import reader_of_a_runner
 
 
@@ -102,3 +103,19 @@ def test_arguments_that_reach_no_pytest_are_pointed_out(project):
     project.run("suite != piped", "--", "-k", "test_a")
     [notice] = [notice for notice in project.results()["notices"] if "{{args}}" in notice]
     assert "the suite drops" in notice
+
+
+def test_a_failure_is_forgotten_only_once_a_run_has_answered_it(project, monkeypatch, capsys):
+    def run(*words):
+        main(["run", "--json", *words])
+        return {cell["id"]: set(statuses_of_tests(cell)) for cell in json.loads(capsys.readouterr().out)["cells"]}
+
+    monkeypatch.chdir(project.root)
+    project.write("test_a.py", "def test_one(): assert 0\ndef test_two(): assert 0\ndef test_other(): pass")
+    write_matrix(project, {"unit": "pytest", "script": "false"})
+    run()
+    assert run("unit", "--failed", "--", "-k", "other") == {"cpu-unit": {"test_other"}}
+    project.write("test_a.py", "def test_one(): pass\ndef test_two(): pass\ndef test_other(): pass")
+    assert run("unit", "--failed", "--test", "*test_one") == {"cpu-unit": {"test_one"}}
+    assert run("--failed-tests") == {"cpu-unit": {"test_two"}, "cpu-script": set()}
+    assert run("--failed") == {"cpu-script": set()}
