@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from orchestrator.plan.cell import Retry
 from orchestrator.source.snapshot import Sources
@@ -12,6 +12,19 @@ from orchestrator.source.snapshot import Sources
 T = TypeVar("T")
 #: Takes output as it comes, and masks secrets in it.
 Log = Callable[[bytes], None]
+
+
+class Action(NamedTuple):
+    """What a step does, in the words that show it."""
+
+    doing: str
+    done: str
+
+
+BUILD = Action("building", "built")
+PULL = Action("pulling", "pulled")
+PUSH = Action("pushing", "pushed")
+LOOK_UP = Action("looking up", "looked up")
 
 
 class Steps(Protocol):
@@ -24,14 +37,17 @@ class Steps(Protocol):
         retry: Retry,
         work: Callable[[Log], T],
         *,
+        action: Action = BUILD,
         quick: bool = False,
         resumes: bool = False,
+        quiet: bool = False,
     ) -> T:
         """Do `work`, shown as `label`, with a log, trying again after a transient `BackendError`.
 
         All who ask for one `key` in a run share one result, or one `NotBuilt`. Only a few steps go on at once, so
         `work` must not ask for another; a `quick` one does not wait its turn. One that `resumes` where it
-        failed, as a pull does, is cheap to try again however long it took.
+        failed, as a pull does, is cheap to try again however long it took. A `quiet` one does not show why it
+        failed, since its caller will.
         """
 
     def notice(self, text: str) -> None:

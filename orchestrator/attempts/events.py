@@ -3,6 +3,7 @@
 import logging
 from typing import Protocol
 
+from orchestrator.backend_context import Action
 from orchestrator.results.record import CellResult
 
 _log = logging.getLogger(__name__)
@@ -11,9 +12,10 @@ _log = logging.getLogger(__name__)
 class Progress(Protocol):
     """Shows a run as it goes."""
 
-    def building(self, label: str) -> None: ...
+    def step_began(self, action: Action, label: str) -> None: ...
 
-    def built(self, label: str, seconds: float, failure: str | None) -> None: ...
+    def step_ended(self, action: Action, label: str, seconds: float, failure: str | None) -> None:
+        """`failure` is empty if the step failed for a reason that is told elsewhere."""
 
     def waiting(self, cell: str, blockers: str) -> None: ...
 
@@ -37,13 +39,13 @@ class LoggedProgress:
         self._shown = shown
         self._blockers: dict[str, str] = {}
 
-    def building(self, label: str) -> None:
-        _log.debug("building %s", label)
-        self._shown.building(label)
+    def step_began(self, action: Action, label: str) -> None:
+        _log.debug("%s %s", action.doing, label)
+        self._shown.step_began(action, label)
 
-    def built(self, label: str, seconds: float, failure: str | None) -> None:
-        _log.debug("%s: %s after %.1f s", label, failure or "built", seconds)
-        self._shown.built(label, seconds, failure)
+    def step_ended(self, action: Action, label: str, seconds: float, failure: str | None) -> None:
+        _log.debug("%s: %s after %.1f s", label, action.done if failure is None else "failed", seconds)
+        self._shown.step_ended(action, label, seconds, failure)
 
     def waiting(self, cell: str, blockers: str) -> None:
         if self._blockers.get(cell) != blockers:

@@ -112,9 +112,9 @@ def print_run(run: Run, *, as_json: bool) -> int:
     """Gives the exit code."""
     from orchestrator.report.closing import print_results  # The first cell need not wait for this.
 
-    out = run.executor.session.out
+    out, recaps = run.executor.session.out, run.executor.session.recaps
     if not run.is_detached:
-        return print_results(run.results, out, as_json=as_json)
+        return print_results(run.results, out, as_json=as_json, recaps=recaps)
     unsent = run.executor.unsent() or 0
     cells = run.results.cells
     sent = max(0, sum(cell.status == "cancelled" for cell in cells) - unsent)

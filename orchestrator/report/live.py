@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from orchestrator.backend_context import Action
 from orchestrator.results.chunks import attempts_by_chunk
 from orchestrator.results.record import CellResult
 from orchestrator.util.text import counted, escape_line
@@ -30,12 +31,15 @@ class PlainView:
         self._partial: dict[str, bytes] = {}
         self._lock = threading.RLock()
 
-    def building(self, label: str) -> None:
-        self._begin(label, "building")
+    def step_began(self, action: Action, label: str) -> None:
+        self._begin(label, action.doing)
 
-    def built(self, label: str, seconds: float, failure: str | None) -> None:
+    def step_ended(self, action: Action, label: str, seconds: float, failure: str | None) -> None:
         self._end(label)
-        self._print(f"not built: {label}: {failure}" if failure else f"built {label} in {seconds:.1f} s", "dim")
+        if failure is None:
+            self._print(f"{action.done} {label} in {seconds:.1f} s", "dim")
+        else:
+            self._print(f"gave up {action.doing} {label}{failure and ': '}{failure}", "dim")
 
     def waiting(self, cell: str, blockers: str) -> None:
         with self._lock:
@@ -49,7 +53,7 @@ class PlainView:
         self._begin(cell, "running", f"on {', '.join(gpus)}" if gpus else "")
 
     def output(self, cell: str, text: bytes) -> None:
-        is_build = self._busy.get(cell, ("",))[0] == "building"
+        is_build = cell in self._busy and self._busy[cell][0] not in ("running", "waiting")
         if not (self._build_output if is_build else self._cell_output):
             return
         with self._lock:
@@ -64,7 +68,7 @@ class PlainView:
             self._print(prefix + line.rstrip(b"\r").rpartition(b"\r")[2].decode(errors="replace").expandtabs())
 
     def retrying(self, name: str, why: str, pause: float) -> None:
-        self._print(f"retrying {name} in {pause:.1f} s after {why}", "yellow")
+        self._print(f"retrying {name} in {pause:.1f} s{why and ' after '}{why}", "yellow")
 
     def chunk_ended(self, name: str, result: CellResult) -> None:
         self._end(name)
@@ -127,7 +131,7 @@ class TerminalView(PlainView):
         lines = []
         for name, (doing, detail, since) in busy[:room]:
             minutes, seconds = divmod(int(time.monotonic() - since), 60)
-            parts = ((f"{doing:<8}", "cyan"), (f" {minutes:>3}:{seconds:02} ", "dim"), escape_line(f"{name} {detail}"))
+            parts = ((f"{doing:<10}", "cyan"), (f" {minutes:>3}:{seconds:02} ", "dim"), escape_line(f"{name} {detail}"))
             lines.append(Text.assemble(*parts, no_wrap=True, overflow="ellipsis"))
         if len(busy) > room:
             lines.append(Text(f"and {len(busy) - room} more", "dim"))

@@ -41,6 +41,8 @@ class RunSession:
         self.options = options
         self.progress = LoggedProgress(progress)
         self.run_id = uuid.uuid4().hex[:12]
+        #: By notice, the shorter form in which the closing summary repeats it.
+        self.recaps: dict[str, str] = {}
         self.today = utc_today()
         self.out = options.out or (project.root / ".hwmatrix").resolve()
         #: Where mounts start from, and whose history this is. The project may be a copy of it.
@@ -64,6 +66,12 @@ class RunSession:
 
     def notice(self, text: str) -> None:
         self.steps.notice(text)
+
+    def notice_with_reason(self, fact: str, reason: str) -> None:
+        """The results keep both. The closing summary recalls only the fact, since the reason has been printed."""
+        text = self.secrets.mask_text(f"{fact}: {reason}")
+        self.recaps[text] = fact
+        self.notice(text)
 
     def conceal_secrets_of(self, cells: Iterable[Cell]) -> None:
         for name in {name for cell in cells for name in cell.settings.pass_env}:

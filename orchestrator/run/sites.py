@@ -108,7 +108,7 @@ def open_backend(
                 continue
             session.resources.push(unless_chosen.pop_all())
         for other, reason in unavailable.items():
-            session.notice(f"using the {name} backend instead of {other}: {reason}")
+            session.notice_with_reason(f"using the {name} backend instead of {other}", reason)
         _log.debug("the %s backend admits %d of %d cells", name, len(admitted.cells), len(cells))
         _point_out_other_toolkits(session, cells, admitted.cells)
         return admitted

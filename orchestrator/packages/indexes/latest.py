@@ -1,6 +1,6 @@
 """Which release `latest` is today, or was when an index last answered."""
 
-from orchestrator.backend_context import BackendContext, Log
+from orchestrator.backend_context import LOOK_UP, BackendContext, Log
 from orchestrator.errors import BackendError
 from orchestrator.packages.indexes.settings import IndexSettings, context_folder
 from orchestrator.packages.indexes.vendors import VendorIndexes
@@ -41,7 +41,7 @@ class Latest:
             steps.notice(f"cannot look up the {label}; using {known}, the last one seen")
             return known
 
-        return steps.once(f"latest-{key}", f"pin for the {label}", spec.retry, look_up, quick=True)
+        return steps.once(f"latest-{key}", f"the {label}", spec.retry, look_up, action=LOOK_UP, quick=True)
 
     def _guess(self, build: FrameworkBuild, python: str, key: str) -> str:
         try:

@@ -2,7 +2,7 @@
 
 from packaging.version import Version
 
-from orchestrator.backend_context import BackendContext, Log
+from orchestrator.backend_context import LOOK_UP, BackendContext, Log
 from orchestrator.errors import BackendError, Cancelled
 from orchestrator.packages.indexes.settings import context_folder
 from orchestrator.packages.layers import Packages
@@ -30,7 +30,7 @@ def list_releases(
                 return sorted(found)
         raise BackendError(f"no index lists a release of {name} from {min(ends)} to {max(ends)}", cause="config")
 
-    return context.steps.once(f"releases-{name}", f"the list of {name}'s releases", spec.retry, look_up)
+    return context.steps.once(f"releases-{name}", f"the releases of {name}", spec.retry, look_up, action=LOOK_UP)
 
 
 class _Lister:

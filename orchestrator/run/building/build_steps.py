@@ -1,5 +1,6 @@
 """Pulls, builds and `prepare`: each done once for all the cells that need it, with a log and a retry budget."""
 
+import logging
 import re
 import threading
 import time
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from orchestrator.attempts.backend_errors import diagnose_build
 from orchestrator.attempts.events import Progress
-from orchestrator.backend_context import Log
+from orchestrator.backend_context import BUILD, Action, Log
 from orchestrator.causes.classify import Diagnosis
 from orchestrator.errors import BackendError, Cancelled, NotBuilt
 from orchestrator.plan.cell import Retry
@@ -20,6 +21,7 @@ from orchestrator.util.logfile import LogFile
 from orchestrator.util.secrets import Secrets
 
 T = TypeVar("T")
+_log = logging.getLogger(__name__)
 
 
 class _Try(NamedTuple):
@@ -27,6 +29,35 @@ class _Try(NamedTuple):
     failure: Diagnosis | None = None
     more: tuple[str, ...] = ()
     again: Again | None = None
+
+
+class _ShownStep:
+    """Shows one step as it goes, and each reason for its failure only once."""
+
+    def __init__(self, progress: Progress, action: Action, label: str, quiet: bool) -> None:
+        self._progress = progress
+        self._action = action
+        self._label = label
+        self._quiet = quiet
+        self._last_reason = ""
+
+    def begin(self) -> None:
+        self._progress.step_began(self._action, self._label)
+
+    def output(self, text: bytes) -> None:
+        self._progress.output(self._label, text)
+
+    def retry(self, why: str, pause: float) -> None:
+        self._progress.retrying(self._label, self._unless_told(why), pause)
+
+    def end(self, seconds: float, failure: str | None) -> None:
+        self._progress.step_ended(self._action, self._label, seconds, failure and self._unless_told(failure))
+
+    def _unless_told(self, reason: str) -> str:
+        _log.debug("%s: %s", self._label, reason)
+        is_told = self._quiet or self._last_reason.endswith(reason)
+        self._last_reason = reason
+        return "" if is_told else reason
 
 
 class BuildSteps:
@@ -49,8 +80,10 @@ class BuildSteps:
         retry: Retry,
         work: Callable[[Log], T],
         *,
+        action: Action = BUILD,
         quick: bool = False,
         resumes: bool = False,
+        quiet: bool = False,
     ) -> T:
         with self._lock:
             mine = key not in self._results
@@ -59,8 +92,9 @@ class BuildSteps:
         if mine:
             log = self._folder / f"{number}-{re.sub(r'[^A-Za-z0-9.]+', '-', label)[:80]}.log"
             try:
+                shown = _ShownStep(self._progress, action, self.secrets.mask_text(label), quiet)
                 with nullcontext() if quick else self._turns.take():
-                    result.set_result(self._do(self.secrets.mask_text(label), retry, work, log, resumes))
+                    result.set_result(self._do(shown, retry, work, log, resumes))
             except BaseException as error:
                 result.set_exception(error)
         return cast(T, result.result())
@@ -76,14 +110,14 @@ class BuildSteps:
     def conceal(self, secret: str) -> None:
         self.secrets.add(secret)
 
-    def _do(self, label: str, retry: Retry, work: Callable[[Log], T], path: Path, resumes: bool) -> T:
+    def _do(self, shown: _ShownStep, retry: Retry, work: Callable[[Log], T], path: Path, resumes: bool) -> T:
         failures: list[Diagnosis] = []
 
         def attempt() -> _Try:
             if self._stop.is_set():
                 raise Cancelled
             began = time.monotonic()
-            with LogFile(path, self.secrets, lambda text: self._progress.output(label, text)) as log:
+            with LogFile(path, self.secrets, shown.output) as log:
                 try:
                     return _Try(work(log.write))
                 except BackendError as error:
@@ -93,20 +127,14 @@ class BuildSteps:
             return _Try(failure=failure, more=more, again=again_outside_tests(failures, "image", retry, seconds))
 
         path.unlink(missing_ok=True)
-        self._progress.building(label)
+        shown.begin()
         started = time.monotonic()
         failure: str | None = "stopped"
         try:
-            tried = with_retries(
-                attempt,
-                lambda tried: tried.again,
-                retry,
-                self._stop,
-                lambda why, s: self._progress.retrying(label, why, s),
-            )
+            tried = with_retries(attempt, lambda tried: tried.again, retry, self._stop, shown.retry)
             failure = tried.failure.evidence if tried.failure else None
         finally:
-            self._progress.built(label, time.monotonic() - started, failure)
+            shown.end(time.monotonic() - started, failure)
         if tried.failure:
             raise NotBuilt(tried.failure.evidence, tried.failure.cause, path, tried.more)
         return cast(T, tried.value)

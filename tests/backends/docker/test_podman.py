@@ -55,7 +55,7 @@ def test_layers_go_through_a_registry_and_prune_finds_the_caches(podman, client,
     assert not any(request.startswith(("PUT", "POST")) for request in registry.requests)
 
     assert tester.run()["cpu-a"]["status"] == "passed"
-    assert "local copy of" in tester.last.stderr
+    assert "\npulled " in tester.last.stderr
     assert "layer with" not in tester.last.stderr
     assert not [image.tags for image in client.images.list() if "lookup" in str(image.tags)]
 

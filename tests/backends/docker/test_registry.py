@@ -107,7 +107,7 @@ def test_another_machine_pulls_the_packages_without_the_base_and_then_asks_no_mo
 
     image = cell_of(tester)["image"]
     assert (image["base"], image["base_id"]) == (base, base_id)
-    assert "local copy of" in tester.last.stderr
+    assert "\npulled " in tester.last.stderr
     assert "layer with" not in tester.last.stderr
     assert PASSWORD not in written(builder) + written(tester)
 
@@ -125,7 +125,7 @@ def test_source_is_pushed_when_asked_and_the_highest_layer_is_pulled(machine, tm
     forget(tmp_path)
     name = cell_of(tester)["image"]["name"]
     assert name.startswith("hwmatrix-install:")
-    assert tester.last.stderr.count("built local copy") == 1
+    assert tester.last.stderr.count("\npulled ") == 1
     assert " layer" not in tester.last.stderr
     assert forget(tmp_path) == [name]
 
@@ -157,7 +157,7 @@ def test_a_pull_that_is_cut_is_tried_again(machine, registry, tmp_path):
     # The engine has a few tries of its own, and then reports the failure inside an answer that said 200.
     registry.cuts = lambda: not any("cannot pull" in log.read_text() for log in tester.out.glob("builds/*.log"))
     assert cell_of(tester)["status"] == "passed"
-    assert "retrying local copy" in tester.last.stderr
+    assert "retrying 127.0.0.1" in tester.last.stderr
     assert "layer with" not in tester.last.stderr
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.backend_context import BackendContext, Log
+from orchestrator.backend_context import LOOK_UP, PULL, BackendContext, Log
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.dockerfile import api_builds
 from orchestrator.backends.docker.building.dockerfile.cached_builds import CachedBuilds, proxies_for_builds
@@ -147,7 +147,7 @@ class Bases:
                 if error.cause != "config":
                     break
         raise BackendUnavailable(
-            f"no base image can be pulled ({failure}); `hwmatrix images bootstrap` makes one without a registry"
+            f"no base image can be pulled ({failure}); to use containers without a registry, run `hwmatrix images bootstrap` once"
         )
 
     def get(self, base: ChosenBase, retry: Retry) -> Image:
@@ -201,15 +201,16 @@ class Bases:
                 if self._transfers.digest(name) is None:
                     raise BackendError(f"the registry has no image {name}", cause="config")
 
-            self._context.steps.once(f"find-{digest(name)}", f"connection to the registry of {name}", retry, ask)
+            self._context.steps.once(f"find-{digest(name)}", f"the image {name}", retry, ask, action=LOOK_UP, quiet=True)
 
     def _pull(self, name: str, retry: Retry) -> None:
         if not find_image(self._engine, name):
             self._context.steps.once(
                 f"pull-{digest(name)}",
-                f"local copy of {name}",
+                name,
                 retry,
                 lambda log: self._transfers.pull(name, log),
+                action=PULL,
                 resumes=True,
             )
 

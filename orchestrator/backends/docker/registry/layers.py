@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TypeVar
 
-from orchestrator.backend_context import BackendContext, Log
+from orchestrator.backend_context import LOOK_UP, PULL, PUSH, Action, BackendContext, Log
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.images import Image, made_image
@@ -80,7 +80,7 @@ class Registry:
                     origins[name] = layout.STAND_IN if is_stand_in else ""
             return origins
 
-        return self._step(f"held-{digest(names)}", f"list of the images in {self.address}", retry, ask, quick=True)
+        return self._step(LOOK_UP, f"held-{digest(names)}", f"the images in {self.address}", retry, ask)
 
     def pull(self, name: str, retry: Retry, objection: Objection) -> Image | None:
         """Pulls one layer. None, with a notice, if its labels show that it will not do."""
@@ -97,7 +97,7 @@ class Registry:
             remember(layout.PULLED, digest(image.id), layout.checkout(self._context.root))
             return made_image(self._engine, name)
 
-        return self._step(f"pull-{name}", f"local copy of {reference}", retry, pull)
+        return self._step(PULL, f"pull-{name}", reference, retry, pull)
 
     def has_all(self, names: Sequence[str], origin: str, retry: Retry) -> bool:
         """Whether pushing these would change nothing."""
@@ -106,7 +106,7 @@ class Registry:
             return all(self._is_there(name, origin) for name in names)
 
         return self._step(
-            f"has-{digest(names, origin)}", f"list of the images in {self.address}", retry, ask, quick=True
+            LOOK_UP, f"has-{digest(names, origin)}", f"the images in {self.address}", retry, ask
         )
 
     def push(self, image: Image, retry: Retry, *, replacing: bool = False) -> bool:
@@ -123,7 +123,7 @@ class Registry:
                         self._transfers.push(reference, log)
             return True
 
-        return self._step(f"push-{image.name}", f"registry's copy of {image.name}", retry, push)
+        return self._step(PUSH, f"push-{image.name}", image.name, retry, push)
 
     def publish(self, key: str, label: str, retry: Retry, image: Callable[[], AbstractContextManager[Image]]) -> str:
         """Pushes one image under a tag of `key`, unless that is there, and gives its name by digest.
@@ -142,7 +142,7 @@ class Registry:
                     self._transfers.push(reference, log)
             return f"{self.address}/hwmatrix@{held or self._transfers.digest(reference)}"
 
-        return self._step(f"publish-{key}", f"registry's copy of {label}", retry, push)
+        return self._step(PUSH, f"publish-{key}", label, retry, push)
 
     def _is_there(self, name: str, origin: str) -> bool:
         """What was built on the stand-in never displaces the real thing, and always gives way to it."""
@@ -162,7 +162,7 @@ class Registry:
     def _digest(self, name: str, origin: str = "") -> str | None:
         return self._transfers.digest(self.reference(name, origin))
 
-    def _step(self, key: str, label: str, retry: Retry, work: Callable[[Log], T], *, quick: bool = False) -> T:
+    def _step(self, action: Action, key: str, label: str, retry: Retry, work: Callable[[Log], T]) -> T:
         def explained(log: Log) -> T:
             try:
                 return work(log)
@@ -174,7 +174,7 @@ class Registry:
                 remedy = f"run `docker login {host}` as a user who has rights on {self.address}/hwmatrix"
                 raise BackendError(f"{host} refused the login ({refusal[0]}); {remedy}", cause="host") from error
 
-        return self._context.steps.once(key, label, retry, explained, quick=quick, resumes=True)
+        return self._context.steps.once(key, label, retry, explained, action=action, quick=action is LOOK_UP, resumes=True)
 
     def _tag(self, image: Image, name: str) -> None:
         self._engine.call("tag an image", functools.partial(self._engine.api.tag, image.id, *name.rsplit(":", 1)))

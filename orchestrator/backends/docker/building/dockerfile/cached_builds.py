@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
-from orchestrator.backend_context import BackendContext, Log
+from orchestrator.backend_context import PULL, BackendContext, Log
 from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.dockerfile import api_builds, buildkit
 from orchestrator.backends.docker.building.dockerfile.reading import Dockerfile
@@ -149,7 +149,7 @@ class CachedBuilds:
 
         with registry.optional():
             if registry.held([dockerfile.image], retry):
-                name = steps.once(f"pull-{dockerfile.image}", f"local copy of {reference}", retry, pull)
+                name = steps.once(f"pull-{dockerfile.image}", reference, retry, pull, action=PULL)
                 steps.notice(f"{dockerfile.path.name} cannot be built here, so {reference} is used")
                 return name
         return None
