@@ -1,8 +1,9 @@
 """Which valid word a mistyped one was meant to be. A wrong guess costs more than none, so only slips count."""
 
 import heapq
-import os
 from collections.abc import Collection
+from itertools import takewhile
+from operator import eq
 
 _KEYBOARD_ROWS = "qwertyuiop asdfghjkl zxcvbnm"
 _VOWELS = "aeiouy"
@@ -50,7 +51,7 @@ def _most_alike(word: str, valid: Collection[str]) -> Collection[str]:
     pieces = set(word.split("-"))
 
     def likeness(other: str) -> tuple[int, int]:
-        return len(pieces.intersection(other.split("-"))), len(os.path.commonprefix([word, other]))
+        return len(pieces.intersection(other.split("-"))), _letters_in_common(word, other)
 
     return heapq.nlargest(_MOST_COMPARED, valid, key=likeness)
 
@@ -61,7 +62,7 @@ def _is_within(slips: int, typed: str, meant: str) -> bool:
         return True
     if slips == 0 or abs(len(typed) - len(meant)) > slips:
         return False
-    same = len(os.path.commonprefix([typed, meant]))
+    same = _letters_in_common(typed, meant)
     typed, meant = typed[same:], meant[same:]
     repairs = [(typed[1:], meant), (typed, meant[1:])]
     if typed[:2] == meant[:2][::-1]:
@@ -69,6 +70,11 @@ def _is_within(slips: int, typed: str, meant: str) -> bool:
     if typed and meant and _are_similar(typed[0], meant[0]):
         repairs.append((typed[1:], meant[1:]))
     return any(_is_within(slips - 1, *rest) for rest in repairs)
+
+
+def _letters_in_common(one: str, other: str) -> int:
+    """At their start."""
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 def _are_similar(one: str, other: str) -> bool:

@@ -19,9 +19,9 @@ from orchestrator.version import VERSION
 COMMANDS = {
     "init": "write a starter matrix.yaml and noxfile.py",
     "check": "find the mistakes in matrix.yaml",
-    "list": "print the cells",
+    "list": "print the cells: one for each suite on each row of the matrix",
     "explain": "say why a combination is or is not a cell, and where its settings come from",
-    "run": "run cells",
+    "run": "run cells, each in its own environment and on its own GPUs",
     "repro": "run one cell as an earlier run did, or open a shell in it",
     "bisect": "find the commit, or the release of a package, that breaks a cell",
     "report": "merge results and write reports",
@@ -32,7 +32,7 @@ COMMANDS = {
     "images": "build, push, bootstrap or prune images",
     "doctor": "say what this machine can run, and how to fix what it cannot",
     "schema": "print the JSON Schema of matrix.yaml",
-    "completion": "print the script by which a shell completes commands and cells",
+    "completion": "print the script for tab completion in bash, zsh or fish",
 }
 
 
@@ -111,7 +111,7 @@ def parser_of(name: str) -> Parser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("-f", "--file", help="the matrix file (default: the nearest matrix.yaml)")
+    parser.add_argument("-f", "--file", help="the matrix file (default: matrix.yaml, here or in a folder above)")
     command.configure(parser)
     return parser
 
@@ -141,5 +141,5 @@ def _overview() -> str:
     return (
         "usage: hwmatrix COMMAND [-f FILE] ...\n\n"
         "Test GPU libraries across frameworks, GPUs and versions from one matrix.yaml.\n\n"
-        f"{commands}\n\n'hwmatrix COMMAND --help' has options and examples."
+        f"{commands}\n\nStart with 'hwmatrix init'. 'hwmatrix COMMAND --help' has each command's options and examples."
     )

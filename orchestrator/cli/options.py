@@ -3,6 +3,7 @@
 import argparse
 import re
 
+from orchestrator.cli.headings import CELLS, under
 from orchestrator.plan.cell import Selection
 from orchestrator.plan.select.changes import Change
 from orchestrator.project import Project, open_project
@@ -12,22 +13,45 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     add_words(parser)
     add_cover(parser)
     add_changed(parser)
-    parser.add_argument("--shard", type=_shard, metavar="I/N", help="only part I of N equal parts")
+    under(parser, CELLS).add_argument(
+        "--shard", type=_shard, metavar="I/N", help="deal the cells into N equal shards, and take shard I"
+    )
 
 
 def add_cover(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--cover", type=positive, metavar="N", help="only enough cells to have every combination of N values"
+    under(parser, CELLS).add_argument(
+        "--cover",
+        type=positive,
+        metavar="N",
+        help="only a few cells that have every combination of N axis values; 2 is every pair",
     )
 
 
 def add_changed(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--changed", metavar="REF", help="only the suites that the change since REF can affect")
+    under(parser, CELLS).add_argument(
+        "--changed",
+        metavar="REF",
+        help="only the suites that your changes since the git branch or commit REF can affect",
+    )
 
 
 def add_words(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "selection", nargs="*", metavar="SEL", help="values, suites, tiers, profiles, ids or a condition (default: all)"
+    under(parser, CELLS).add_argument(
+        "selection",
+        nargs="*",
+        metavar="SEL",
+        help=(
+            "axis values (jax a100), suites, tiers, profiles, cell ids, "
+            "or a condition ('cc >= 8.0'); by default, every cell"
+        ),
+    )
+
+
+def add_one_cell(parser: argparse.ArgumentParser) -> None:
+    cell = under(parser, "which cell")
+    cell.add_argument("cell", nargs="+", metavar="CELL", help="a cell's id, or words that select exactly one cell")
+    cell.add_argument(
+        "--hardware", metavar="NAME", help="run its frameworks and suite on this hardware instead, such as cpu"
     )
 
 
@@ -51,7 +75,7 @@ def change_of(project: Project, options: argparse.Namespace) -> Change | None:
 
 def positive(text: str) -> int:
     if not re.fullmatch(r"0*[1-9][0-9]{0,17}", text):
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 up")
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above zero")
     return int(text)
 
 

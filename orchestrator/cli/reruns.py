@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from orchestrator.cli.headings import TESTS, under
 from orchestrator.errors import InputError
 from orchestrator.history.open_failures import OpenFailure, open_after
 from orchestrator.history.project_history import History
@@ -19,15 +20,27 @@ from orchestrator.results.store import load
 
 
 def add_test_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--test", action="append", type=_pattern, metavar="PATTERN", help="only the pytest ids that match; repeatable"
+    under(parser, TESTS).add_argument(
+        "--test",
+        action="append",
+        type=_pattern,
+        metavar="PATTERN",
+        help="only the tests whose pytest id matches, such as '*test_conv*'; may be repeated",
     )
 
 
 def add_rerun_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--failed", action="store_true", help="only the cells that failed last time, or did not finish")
-    parser.add_argument("--failed-tests", action="store_true", help="as --failed, and only the tests that failed")
-    parser.add_argument("--from", type=Path, metavar="RESULTS", help="with those two: this run, not the last")
+    reruns = under(parser, "running failures again")
+    reruns.add_argument("--failed", action="store_true", help="only the cells that failed last time, or did not finish")
+    reruns.add_argument(
+        "--failed-tests", action="store_true", help="the same cells, and in them only the tests that failed"
+    )
+    reruns.add_argument(
+        "--from",
+        type=Path,
+        metavar="RESULTS",
+        help="take the failures from this results.json or folder, not from the last run",
+    )
 
 
 def _pattern(text: str) -> str:

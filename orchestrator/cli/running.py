@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator import tables
+from orchestrator.cli.headings import ENVIRONMENTS, OUTPUT, REPEATS, WHERE, under
 from orchestrator.cli.options import positive
 from orchestrator.errors import Exit, InputError, suggestion
 from orchestrator.machine_settings import machine_settings
@@ -25,30 +26,60 @@ from orchestrator.util.text import escape_line, print_json, print_lines
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", help=f"{', '.join(tables.BACKENDS)}, or a list to try (default: the file's)")
-    parser.add_argument("-j", "--jobs", type=positive, metavar="N", help="at most N at once")
-    parser.add_argument("--rebuild", action="store_true", help="build images again even if they exist")
-    parser.add_argument(
-        "--refresh", action="store_true", help="look unpinned packages up again; rebuild if they changed"
+    where = under(parser, WHERE)
+    where.add_argument(
+        "--backend",
+        metavar="NAME",
+        help=(
+            f"one of {', '.join(tables.BACKENDS)}; of several with commas, "
+            f"the first that works (default: as matrix.yaml says)"
+        ),
     )
-    parser.add_argument("-v", "--verbose", action="store_true", help="show output as it comes")
+    where.add_argument("-j", "--jobs", type=positive, metavar="N", help="at most N cells, and N builds, at once")
+    environments = under(parser, ENVIRONMENTS)
+    environments.add_argument("--rebuild", action="store_true", help="build them again, even if they exist")
+    environments.add_argument(
+        "--refresh",
+        action="store_true",
+        help="look for newer releases of unpinned packages, and rebuild if there are any",
+    )
+    under(parser, OUTPUT).add_argument(
+        "-v", "--verbose", action="store_true", help="show the output of builds and cells as it comes"
+    )
 
 
 def add_executor_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--on", choices=list(tables.EXECUTORS), help="where attempts run (default: local)")
+    under(parser, WHERE).add_argument(
+        "--on", choices=list(tables.EXECUTORS), help="on this machine (local, the default) or on a cluster"
+    )
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
-    add_build_options(parser)
     add_executor_option(parser)
-    parser.add_argument("--out", type=Path, metavar="DIR", help="for results and logs (default: .hwmatrix/runs/TIME)")
-    parser.add_argument("--dry-run", action="store_true", help="print each cell's command and run nothing")
-    parser.add_argument("--require-hardware", action="store_true", help="exit 3 if a cell cannot run here")
-    parser.add_argument("--fail-fast", action="store_true", help="stop at the first cell that fails")
-    parser.add_argument("--cached", action="store_true", help="reuse passes whose inputs have not changed")
-    parser.add_argument("--repeat", type=positive, metavar="N", help="run each cell N times and give failure rates")
-    parser.add_argument("--until-fail", action="store_true", help="repeat until a cell fails, or --repeat is reached")
-    parser.add_argument("--json", action="store_true", help="print the results as JSON instead of the summary")
+    add_build_options(parser)
+    under(parser, WHERE).add_argument(
+        "--require-hardware",
+        action="store_true",
+        help="exit 3 if a selected cell cannot run here, as when its GPU is missing",
+    )
+    output = under(parser, OUTPUT)
+    output.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="the folder for results, reports and logs (default: a new one in .hwmatrix)",
+    )
+    output.add_argument("--dry-run", action="store_true", help="print each cell's command, and run nothing")
+    output.add_argument("--json", action="store_true", help="print the results as JSON instead of the summary")
+    repeats = under(parser, REPEATS)
+    repeats.add_argument("--fail-fast", action="store_true", help="cancel the other cells as soon as one fails")
+    repeats.add_argument(
+        "--cached", action="store_true", help="do not run a cell that has passed with the same source and environment"
+    )
+    repeats.add_argument(
+        "--repeat", type=positive, metavar="N", help="run each cell N times, and print how often it fails"
+    )
+    repeats.add_argument("--until-fail", action="store_true", help="repeat until a cell fails, at most --repeat times")
     parser.set_defaults(args=[])
 
 
@@ -83,7 +114,9 @@ def run_options_of(
 ) -> RunOptions:
     """From the arguments of `add_run_options`."""
     if options.cached and (options.repeat or options.until_fail):
-        raise InputError("--cached runs nothing twice, so it cannot go with --repeat or --until-fail; drop one")
+        raise InputError(
+            "--cached skips cells that have passed, so it cannot go with --repeat or --until-fail; drop one"
+        )
     common = build_options_of(project, options, out=None)
     return dataclasses.replace(
         common,
@@ -118,7 +151,7 @@ def print_run(run: Run, *, as_json: bool) -> int:
     unsent = run.executor.unsent() or 0
     cells = run.results.cells
     sent = max(0, sum(cell.status == "cancelled" for cell in cells) - unsent)
-    rest = f"; {unsent} more wait for room in the queue, and go in only while attached" if unsent else ""
+    rest = f"; {unsent} more wait for room in the queue, and are submitted once you attach" if unsent else ""
     print(f"Submitted {sent} of {len(cells)} cells{rest}. For the results:", file=sys.stderr)
     if as_json:
         print_json(run.results, sys.stdout)
@@ -148,6 +181,6 @@ def print_commands(project: Project, selection: Selection, options: argparse.Nam
         name = "{} chunk {}/{}".format(line.id, *line.chunk) if line.chunk else line.id
         print(f"# {name}\n{line.command}" if line.command else f"# {name}: {' '.join(str(line.reason).split())}")
     if any(cell.only and cell.only.ids for cell in selection.cells):
-        print("note: these lines run all tests; a run hands the failed ones over in a file", file=sys.stderr)
+        print("note: these commands run all tests; only a real run narrows them to the failed ones", file=sys.stderr)
     print_lines(map(escape_line, [*selection.notices, *([price_in_words(prices)] if prices else [])]), sys.stderr)
     return Exit.OK

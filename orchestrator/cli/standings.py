@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from orchestrator.cli.headings import under
 from orchestrator.errors import HwmatrixError, InputError
 from orchestrator.plan.cell import ForBaseline, Selection
 from orchestrator.results.record import FAILING, Checkout, Results
@@ -27,11 +28,19 @@ if TYPE_CHECKING:
 
 
 def add_baseline_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--baseline", metavar="REF|RESULTS", help="say which failures are new since the merge base, or those results"
+    baseline = under(parser, "comparing with a baseline")
+    baseline.add_argument(
+        "--baseline",
+        metavar="REF|RESULTS",
+        help=(
+            "say which failures are new, compared with where you left the git branch REF, "
+            "or with an earlier results.json"
+        ),
     )
-    parser.add_argument(
-        "--allow-known", action="store_true", help="exit 0 if the baseline has every failure, or knows it as a flake"
+    baseline.add_argument(
+        "--allow-known",
+        action="store_true",
+        help="exit 0 if every failed test also fails in the baseline, or is known to be flaky",
     )
 
 
@@ -41,7 +50,7 @@ def _baseline(options: argparse.Namespace, folder: Path, tested_commit: str | No
 
         return open_baseline(options.baseline, repository_top(folder), tested_commit)
     if options.allow_known:
-        raise InputError("--allow-known needs to know what the change is measured by; add --baseline REF")
+        raise InputError("--allow-known needs a baseline to compare with; add --baseline REF, such as main")
     return None
 
 

@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, structs
 
 from orchestrator.errors import InputError, Place, Problem, suggestion
-from orchestrator.spelling import misspelt_word
 from orchestrator.spec.document import MAX_BYTES, text_of
 from orchestrator.spec.reader import display_name, read_yaml
+from orchestrator.spelling import misspelt_word
 from orchestrator.util import paths
 
 Platform = Literal["cpu", "cuda", "rocm"]

@@ -136,7 +136,10 @@ def test_the_side_files_of_the_first_release_are_taken_over(tmp_path):
     (folder / "failed.json").write_text(json.dumps(["t4-unit", "a100-unit"]))
     (folder / "last").write_text("/old/results.json")
     history = history_of(results, tmp_path)
-    assert (str(history.last_results()), set(history.open_failures())) == ("/old/results.json", {"t4-unit", "a100-unit"})
+    assert (str(history.last_results()), set(history.open_failures())) == (
+        "/old/results.json",
+        {"t4-unit", "a100-unit"},
+    )
     assert history.durations() == {"t4-unit": 7, "a100-unit": 1}
 
     history.remember(results, tmp_path / "results.json")

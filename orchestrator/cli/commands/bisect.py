@@ -17,7 +17,8 @@ from orchestrator.bisect.commit_search import CommitAnswer, CommitSearch
 from orchestrator.bisect.notes import Notes
 from orchestrator.bisect.steps import Inconclusive, Steps
 from orchestrator.bisect.trials import CellChoice, Trials
-from orchestrator.cli.options import positive
+from orchestrator.cli.headings import OUTPUT, under
+from orchestrator.cli.options import add_one_cell, positive
 from orchestrator.cli.running import add_build_options, add_executor_option, build_options_of
 from orchestrator.errors import Exit, InputError, Problem
 from orchestrator.plan.cell import Cell, Pins
@@ -34,25 +35,39 @@ examples:
   hwmatrix bisect jax_latest-a100-unit --good monday/ --bad tuesday/     over the commits or the packages that differ
   hwmatrix bisect jax_latest-a100-unit --good monday/ --bad tuesday/ --repeat 10 -- -k conv
 
-The last line is the answer alone: the commit's hash, the version, or without --package NAME==VERSION.
-Exits 1 if there is none, and 3 if trouble with this machine stopped it.
+The last line of output is the answer: a commit's hash, a version under --package, or else NAME==VERSION.
+Exits 1 if there is no answer, and 3 if trouble with this machine stopped it.
 """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cell", nargs="+", metavar="CELL", help="a cell's id, or words that select one cell")
-    parser.add_argument("--commits", metavar="GOOD..BAD", help="search these commits")
-    parser.add_argument("--package", metavar="P", help="the package whose releases to search")
-    parser.add_argument("--good", help="a version that works; without --package, a run's results")
-    parser.add_argument("--bad", help="a version that fails; without --package, a run's results")
-    parser.add_argument("--repeat", type=positive, default=1, metavar="N", help="good means N passes in a row")
-    parser.add_argument("--hardware", metavar="H", help="run the nearest cell on this hardware instead")
-    add_build_options(parser)
-    add_executor_option(parser)
-    parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="for each step's results (default: .hwmatrix/repros/TIME)"
+    parser.usage = "%(prog)s CELL (--commits GOOD..BAD | [--package NAME] --good G --bad B) [options] [-- ARGS]"
+    add_one_cell(parser)
+    search = under(parser, "what to search")
+    search.add_argument(
+        "--commits", metavar="GOOD..BAD", help="the commits after GOOD, where it passes, up to BAD, where it fails"
     )
-    parser.add_argument("--json", action="store_true", help="print the answer and the steps as JSON")
+    search.add_argument("--package", metavar="NAME", help="the releases of this package between --good and --bad")
+    search.add_argument(
+        "--good", metavar="G", help="a version that passes; without --package, the results of a run that passed"
+    )
+    search.add_argument(
+        "--bad", metavar="B", help="a version that fails; without --package, the results of a run that failed"
+    )
+    search.add_argument(
+        "--repeat",
+        type=positive,
+        default=1,
+        metavar="N",
+        help="for a flaky failure: a step counts as good only after N passes in a row",
+    )
+    add_executor_option(parser)
+    add_build_options(parser)
+    output = under(parser, OUTPUT)
+    output.add_argument(
+        "--out", type=Path, metavar="DIR", help="the folder for each step's results (default: a new one in .hwmatrix)"
+    )
+    output.add_argument("--json", action="store_true", help="print the answer and the steps as JSON")
     parser.set_defaults(args=[])
 
 
@@ -115,7 +130,7 @@ def _trials(
     if options.rebuild or options.refresh:
         notes.forget()
     if notes.exist():
-        steps.say("Taking up an interrupted search: the commits that it tried are not run again.")
+        steps.say("Resuming an interrupted search: the commits that it tried are not run again.")
     try:
         yield Trials(project, choice, run_options, out, notes, steps.say)
     except (Inconclusive, InputError):
@@ -142,7 +157,7 @@ def _recordings(cell_id: str, options: argparse.Namespace) -> list[RecordedCell]
     problems: list[Problem | str] = []
     for flag, text in (("--good", options.good), ("--bad", options.bad)):
         if parse_version(text) and not os.path.exists(text):
-            problems.append(f"{flag}: {text} is a version; say of what with --package")
+            problems.append(f"{flag}: {text} is a version; name its package with --package")
             continue
         try:
             recording = open_recording(Path(text), cell_id)
@@ -150,7 +165,7 @@ def _recordings(cell_id: str, options: argparse.Namespace) -> list[RecordedCell]
             problems += error.problems
             continue
         if not recording.versions:
-            advice = "; --commits GOOD..BAD needs none" if recording.run.commit else ""
+            advice = "; search the commits instead, with --commits GOOD..BAD" if recording.run.commit else ""
             problems.append(
                 f"{flag}: {text} records no packages for {cell_id}, which was {recording.cell.status}{advice}"
             )
@@ -168,7 +183,7 @@ def _account_of_commit(answer: CommitAnswer) -> Iterator[str]:
         names = abbreviated_list([commit[:12] for commit in answer.skipped], 10)
         yield f"The cause may be in one between them that could not be tested: {names}"
     elif answer.is_merge:
-        yield "It is a merge, and no side of it has the failure alone."
+        yield "It is a merge, and neither of its parents has the failure."
     if answer.failing_later:
         yield f"These fail only after a later commit: {abbreviated_list(answer.failing_later)}"
     yield f"Its results are in {answer.results}"

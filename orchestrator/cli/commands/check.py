@@ -14,7 +14,7 @@ from orchestrator.util.text import counted, print_json, print_lines
 
 EXAMPLES = """\
 examples:
-  hwmatrix check                   mistakes exit 2; warnings exit 0
+  hwmatrix check                   exits 2 for a mistake, and 0 if there are only warnings
   hwmatrix check -f ci/gpu.yaml --json
 """
 

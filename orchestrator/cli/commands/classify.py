@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--phase",
         choices=get_args(Phase),
         default="test",
-        help="what failed: a pull or build, the start of a container, or the tests (default)",
+        help="what failed: a pull or build (image), a container's start (start), or the tests (test, the default)",
     )
     parser.add_argument("--json", action="store_true", help="print cause, retry and evidence as JSON")
 

@@ -21,7 +21,7 @@ Exits 0 whatever it finds. Merge a run's shards with 'hwmatrix report --out' fir
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", type=Path, metavar="OLD", help="the earlier results file, or its folder")
-    parser.add_argument("new", type=Path, metavar="NEW", help="the later one")
+    parser.add_argument("new", type=Path, metavar="NEW", help="the later results file, or its folder")
     parser.add_argument("--json", action="store_true", help="print every change as JSON")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator import tables
 from orchestrator.backends.checks import Check
+from orchestrator.cli.headings import WHERE, under
 from orchestrator.cli.running import add_executor_option, backend_names
 from orchestrator.doctor.examination import examine
 from orchestrator.errors import Exit
@@ -24,7 +25,11 @@ The exit code is 3 if there is a problem, and otherwise 0."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--backend", help=f"one of {', '.join(tables.BACKENDS)} (default: the file's, or docker)")
+    under(parser, WHERE).add_argument(
+        "--backend",
+        metavar="NAME",
+        help=f"one of {', '.join(tables.BACKENDS)} (default: as matrix.yaml says, or docker)",
+    )
     add_executor_option(parser)
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
 
@@ -50,7 +55,7 @@ def _lines(checks: Sequence[Check], reasons: dict[str, str | None] | None) -> It
             yield line if position else f"{'':<8} {'fix':<8} {line}"
     yield ""
     if reasons is None:
-        yield "There is no matrix.yaml here, so no cell was looked at."
+        yield "There is no matrix.yaml here, so only the machine was checked."
         return
     by_reason: dict[str | None, list[str]] = defaultdict(list)
     for id, reason in reasons.items():

@@ -32,7 +32,7 @@ _UNITS = {"timeout": " s", "memory": " bytes", "shm": " bytes"}
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_words(parser)
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--json", action="store_true", help="print the explanation as JSON")
 
 
 def execute(options: argparse.Namespace) -> int:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from orchestrator import tables
+from orchestrator.cli.headings import OUTPUT, under
 from orchestrator.cli.options import add_selection, project_of, selection_of
 from orchestrator.cli.running import add_build_options, build_options_of
 from orchestrator.errors import MACHINE_CAUSES, Cancelled, Exit, InputError, Refusal, suggestion
@@ -27,7 +28,7 @@ examples:
   hwmatrix images push a100       build their package layers, and push them to HWMATRIX_REGISTRY
   hwmatrix images bootstrap       make a base image where no registry can be reached
   hwmatrix images prune           remove this checkout's superseded images and environments
-  hwmatrix images prune --all     remove every image, environment and cache that hwmatrix made, but the bootstrap base
+  hwmatrix images prune --all     remove every image, environment and cache that hwmatrix made, except the base image
 """
 
 T = TypeVar("T")
@@ -36,12 +37,21 @@ _OPTIONS_OF = {"build": _BUILD_OPTIONS, "push": (*_BUILD_OPTIONS, "source"), "bo
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", metavar="|".join(_OPTIONS_OF))
+    parser.usage = f"%(prog)s {'|'.join(_OPTIONS_OF)} [SEL ...] [options]"
+    parser.add_argument("action", metavar="|".join(_OPTIONS_OF), help="what to do; see the examples")
+    parser.add_argument(
+        "--source",
+        action="store_true",
+        help="with push: also the layers that hold your source and what `install` built",
+    )
+    parser.add_argument(
+        "--all",
+        action="store_true",
+        help="with prune: also the images in use, those of other checkouts, and the caches",
+    )
     add_selection(parser)
     add_build_options(parser)
-    parser.add_argument("--source", action="store_true", help="push: also the source and `install` layers")
-    parser.add_argument("--all", action="store_true", help="prune: also what is current, and the caches")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    under(parser, OUTPUT).add_argument("--json", action="store_true", help="print the images as JSON")
 
 
 def execute(options: argparse.Namespace) -> int:

@@ -23,7 +23,7 @@ examples:
 def configure(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
     parser.add_argument("--pruned", action="store_true", help="also print the rows that cannot work, with the reasons")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--json", action="store_true", help="print each cell's id and axis values as JSON")
 
 
 def execute(options: argparse.Namespace) -> int:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from orchestrator.cli.headings import under
+from orchestrator.cli.options import add_one_cell
 from orchestrator.cli.reruns import add_test_option, check_arguments_arrive, with_patterns
 from orchestrator.cli.running import (
     add_run_options,
@@ -46,13 +48,18 @@ _NOT_WITH_A_SHELL = ("dry_run", "cached", "repeat", "until_fail", "fail_fast", "
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cell", nargs="+", metavar="CELL", help="a cell's id, or words that select one cell")
-    parser.add_argument(
-        "--from", dest="recorded", type=Path, metavar="RESULTS", help="use this run's image or package versions"
+    parser.usage = "%(prog)s CELL [options] [-- ARGS]"
+    add_one_cell(parser)
+    how = under(parser, "how to reproduce it")
+    how.add_argument(
+        "--from",
+        dest="recorded",
+        type=Path,
+        metavar="RESULTS",
+        help="use the image or package versions recorded in this results.json or folder",
     )
-    parser.add_argument("--hardware", metavar="H", help="run the nearest cell on this hardware instead")
-    parser.add_argument("--shell", action="store_true", help="open a terminal in the cell")
-    parser.add_argument("--mount", action="store_true", help="with --shell: work in the checkout, not in a copy")
+    how.add_argument("--shell", action="store_true", help="open a shell in the cell instead of running its commands")
+    how.add_argument("--mount", action="store_true", help="with --shell: work in your checkout, not in a copy of it")
     add_test_option(parser)
     add_run_options(parser)
 
@@ -123,7 +130,12 @@ def _pinned(cell: Cell, recording: RecordedCell, out: Path | None, *, with_image
     if out and out.resolve() == recording.folder.resolve():
         raise InputError(f"--out: {out} holds the results that --from reads; name another folder")
     if recording.not_plain:
-        _say([f"note: not pinned, as they are not a plain name and version: {abbreviated_list(recording.not_plain)}"])
+        _say(
+            [
+                f"note: these recorded packages are not pinned, "
+                f"since they have no plain version: {abbreviated_list(recording.not_plain)}"
+            ]
+        )
     return replace(cell, pins=recording.pins(with_image=with_image))
 
 

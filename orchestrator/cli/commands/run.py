@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from orchestrator import tables
+from orchestrator.cli.headings import WHERE, under
 from orchestrator.cli.options import add_selection, positive, project_of, selection_of
 from orchestrator.cli.reruns import add_rerun_options, add_test_option, check_arguments_arrive, is_rerun, narrowed
 from orchestrator.cli.running import add_run_options, print_commands, print_run, run_cells, run_options_of
@@ -30,16 +31,17 @@ EXAMPLES = """\
 examples:
   hwmatrix run                        everything that this machine can run
   hwmatrix run jax a100 L0            JAX's L0 suites on the A100
-  hwmatrix run cpu -- -k conv         pass arguments to the cells' last command
+  hwmatrix run cpu -- -k conv         add '-k conv' to each cell's last command
   hwmatrix run --failed               what failed last time
-  hwmatrix run --failed-tests         only the tests that failed last time
-  hwmatrix run --test '*test_conv*'   only these tests, wherever pytest is started
   hwmatrix run --changed main         only the suites that this change can affect
   hwmatrix run --baseline main        say which failures are new in this change
   hwmatrix run a100 --dry-run         print docker run lines
   hwmatrix run --on slurm --detach    submit every cell to the cluster, and return
-  hwmatrix run --on kubernetes        run every cell as a Job, and follow them
-  hwmatrix run --attach               follow that run to its report
+  hwmatrix run --attach               wait for that run, and print its summary
+
+exit codes:
+  0 passed, 1 a cell failed, 2 a mistake in the arguments or files,
+  3 trouble with the machine, 5 nothing was tested, 130 interrupted
 """
 
 _MOST_WARNINGS = 20
@@ -49,14 +51,22 @@ _OF_A_SESSION = ("within", "require_hardware", "nox_call")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [SEL ...] [options] [-- ARGS]"
     add_selection(parser)
-    add_run_options(parser)
     add_test_option(parser)
     add_rerun_options(parser)
+    add_run_options(parser)
     add_baseline_options(parser)
-    parser.add_argument("--detach", action="store_true", help="with --on: return once the jobs are submitted")
-    parser.add_argument(
-        "--attach", nargs="?", const="", metavar="DIR", help="follow a cluster's run again (default: the last one)"
+    where = under(parser, WHERE)
+    where.add_argument(
+        "--detach", action="store_true", help="with --on: submit the cells, and return without waiting for them"
+    )
+    where.add_argument(
+        "--attach",
+        nargs="?",
+        const="",
+        metavar="DIR",
+        help="wait for the cluster run whose --out folder is DIR (default: the last run)",
     )
     # How a job of a run on Slurm learns what is left of its cell's budget.
     parser.add_argument("--job-attempts", type=positive, help=argparse.SUPPRESS)
@@ -127,7 +137,7 @@ def _with_accounts(project: Project, selection: Selection, options: argparse.Nam
 def _attach(options: argparse.Namespace) -> int:
     allowed = (*_WITH_ATTACH, *(_OF_A_SESSION if options.within else ()))
     if given := [_flag(name) for name, value in vars(options).items() if value and name not in allowed]:
-        raise InputError(f"--attach goes on with a run as it was submitted, so it takes no {', '.join(given)}")
+        raise InputError(f"--attach follows a run as it was submitted, so it takes no {', '.join(given)}")
     out = Path(options.attach).resolve() if options.attach else _last_run(options.file)
     submitted = submitted_in(out)
     if submitted is None:

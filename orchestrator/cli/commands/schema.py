@@ -19,8 +19,14 @@ An editor with the YAML language server then needs this first line in matrix.yam
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kind", nargs="?", choices=("matrix", "recipe"), default="matrix", help="default: matrix")
-    parser.add_argument("--json", action="store_true", help="print JSON, which a schema always is")
+    parser.add_argument(
+        "kind",
+        nargs="?",
+        choices=("matrix", "recipe"),
+        default="matrix",
+        help="the schema of matrix.yaml (the default), or of a recipe",
+    )
+    parser.add_argument("--json", action="store_true", help="has no effect, since the output is always JSON")
 
 
 def execute(options: argparse.Namespace) -> int:

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from orchestrator.errors import Place, Problem, suggestion
-from orchestrator.spelling import misspelt_word
 from orchestrator.plan.matrix.idle_axes import installing_axis
 from orchestrator.plan.matrix.packages import with_package_axes
 from orchestrator.plan.matrix.vocabulary import HARDWARE_FACTS, SUITE_FACTS, Vocabulary, variable_for
 from orchestrator.spec import model
 from orchestrator.spec.conditions import Condition, Not, OneOf, all_of, is_run_time
 from orchestrator.spec.types import Text
+from orchestrator.spelling import misspelt_word
 
 #: A value of None is an axis that the row lacks.
 Values = dict[str, str | None]

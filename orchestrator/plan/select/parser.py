@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from orchestrator.agent.plugin.hwmatrix_pytest.dealing import MOST_CHUNKS, Deal
 from orchestrator.errors import InputError, Place, Problem, one_of
-from orchestrator.spelling import nearest_word
 from orchestrator.plan.cell import Cut, Part
 from orchestrator.plan.matrix.vocabulary import HARDWARE_FACTS
 from orchestrator.plan.planner import ID, Planner
 from orchestrator.spec.conditions import ALWAYS, And, Condition, OneOf, Or, all_of, any_of, is_run_time
 from orchestrator.spec.model import Profile
 from orchestrator.spec.types import Text
+from orchestrator.spelling import nearest_word
 from orchestrator.util.text import shorten
 
 _PLACE = Place("selection")

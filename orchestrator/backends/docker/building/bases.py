@@ -147,7 +147,8 @@ class Bases:
                 if error.cause != "config":
                     break
         raise BackendUnavailable(
-            f"no base image can be pulled ({failure}); to use containers without a registry, run `hwmatrix images bootstrap` once"
+            f"no base image can be pulled ({failure}); "
+            f"to use containers without a registry, run `hwmatrix images bootstrap` once"
         )
 
     def get(self, base: ChosenBase, retry: Retry) -> Image:
@@ -201,7 +202,9 @@ class Bases:
                 if self._transfers.digest(name) is None:
                     raise BackendError(f"the registry has no image {name}", cause="config")
 
-            self._context.steps.once(f"find-{digest(name)}", f"the image {name}", retry, ask, action=LOOK_UP, quiet=True)
+            self._context.steps.once(
+                f"find-{digest(name)}", f"the image {name}", retry, ask, action=LOOK_UP, quiet=True
+            )
 
     def _pull(self, name: str, retry: Retry) -> None:
         if not find_image(self._engine, name):

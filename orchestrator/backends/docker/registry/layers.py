@@ -105,9 +105,7 @@ class Registry:
         def ask(log: Log) -> bool:
             return all(self._is_there(name, origin) for name in names)
 
-        return self._step(
-            LOOK_UP, f"has-{digest(names, origin)}", f"the images in {self.address}", retry, ask
-        )
+        return self._step(LOOK_UP, f"has-{digest(names, origin)}", f"the images in {self.address}", retry, ask)
 
     def push(self, image: Image, retry: Retry, *, replacing: bool = False) -> bool:
         """Pushes one layer; False if it was there. A second tag tells its origin, so that later pushes need no pull."""
@@ -174,7 +172,9 @@ class Registry:
                 remedy = f"run `docker login {host}` as a user who has rights on {self.address}/hwmatrix"
                 raise BackendError(f"{host} refused the login ({refusal[0]}); {remedy}", cause="host") from error
 
-        return self._context.steps.once(key, label, retry, explained, action=action, quick=action is LOOK_UP, resumes=True)
+        return self._context.steps.once(
+            key, label, retry, explained, action=action, quick=action is LOOK_UP, resumes=True
+        )
 
     def _tag(self, image: Image, name: str) -> None:
         self._engine.call("tag an image", functools.partial(self._engine.api.tag, image.id, *name.rsplit(":", 1)))
