@@ -51,7 +51,7 @@ class Artifacts:
             name = "{}-artifact{}".format(*os.path.splitext(name))
         target = os.path.join(self._out, name)
         if not _within(target, self._out):
-            raise OSError("a link leads out of the output folder")
+            raise OSError("it is a link to somewhere outside the output folder")
         if self._before.get(path) == _stamp(path):
             self._journal.write("stale", path=name)
         os.makedirs(os.path.dirname(target), exist_ok=True)

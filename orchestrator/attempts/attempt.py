@@ -156,7 +156,7 @@ class _AttemptRun:
             self._attempt.restarts += 1
             done |= {test.key for test in seen.records.tests if test.outcome != "not-run"}
             what = "did not finish" if crashed.outcome == "running" or crashed.crashed else "left the GPU unusable"
-            log.say(f"{crashed.id} {what}; the remaining tests go on in a fresh start")
+            log.say(f"{crashed.id} {what}; the remaining tests run in a new process")
 
     def _crash_to_get_past(self, seen: Observation) -> ReportedTest | None:
         """The test that took its process down or poisoned it, if a fresh job would find out more."""

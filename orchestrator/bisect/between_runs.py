@@ -63,9 +63,13 @@ def between_runs(
         outcome = crossed("the good run's commit, with the bad run's packages", commits.good, new)
         source_with, packages_at = (new if outcome == "good" else None), commits.good
     if source_with is not None:
-        steps.say("It is the source, so the commits are searched.")
+        steps.say("The failure follows the source, so the commits are searched.")
         return CommitSearch(trials, steps, commits, source_with).answer()
-    verdict = "The source cannot be tested apart" if outcome == "skipped" else "It takes the bad run's packages"
+    verdict = (
+        "Neither commit can be tested with the other run's packages"
+        if outcome == "skipped"
+        else "The failure needs the bad run's packages"
+    )
     steps.say(f"{verdict}, so the packages are searched.")
     # The working tree has what no commit has: uncommitted and ignored files.
     in_tree = outcome == "skipped" or not is_committed or packages_at == resolve(root, "HEAD")

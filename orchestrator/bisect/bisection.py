@@ -59,7 +59,10 @@ class Bisection:
         before, after = plain_versions(good.result.packages), plain_versions(bad.result.packages)
         changed = [(name, after[name]) for name in after if before.get(name, after[name]) != after[name]]
         if not changed:
-            raise Inconclusive("No package that both have differs here; if the failure comes and goes, use --repeat.")
+            raise Inconclusive(
+                "The two runs have the same version of every package that they share; "
+                "if the failure comes and goes, use --repeat."
+            )
         self.steps.say(
             f"{counted(len(changed), 'package')} changed: {abbreviated_list([name for name, _ in changed], 10)}"
         )
@@ -76,7 +79,7 @@ class Bisection:
             raise Inconclusive(f"The changed versions do not explain it. Packages that only one run has: {others}.")
         if high - low > 1:
             suspects = abbreviated_list([f"{name} {version}" for name, version in changed[low:high]], 10)
-            raise Inconclusive(f"It is one of {suspects}, which cannot be tested apart.")
+            raise Inconclusive(f"It is one of {suspects}, which cannot be tested separately.")
         name, version = changed[low]
         # An earlier package may have taken this one part of the way.
         start = plain_versions(trials[low].result.packages).get(name, before[name])

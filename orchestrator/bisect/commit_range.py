@@ -48,7 +48,7 @@ def open_range(root: Path, good_name: str, bad_name: str) -> CommitRange:
             f"the bad commit, {bad[:12]}, is older than the good one, {good[:12]}; the good one goes first"
         )
     if base != good:
-        advice = f"start from {base[:12]}, where they part" if base else "they have no history in common"
+        advice = f"start from {base[:12]}, their common ancestor" if base else "they have no history in common"
         raise InputError(f"the good commit, {good[:12]}, is no ancestor of the bad one, {bad[:12]}; {advice}")
     return CommitRange(root, good, bad, graph)
 

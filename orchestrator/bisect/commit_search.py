@@ -70,7 +70,7 @@ class CommitSearch:
     def _check_ends(self) -> Symptom:
         bad, bad_folder = self._run_end(self.commits.bad, "bad")
         if first_failure(bad) is None:
-            advice = _USE_REPEAT + ("; or it was another card's" if bad.devices else "")
+            advice = _USE_REPEAT + ("; it may also have been the fault of another GPU" if bad.devices else "")
             raise _wrong_end(f"The cell is {bad.status} at the bad end, {self.commits.bad[:12]}; {advice}", bad_folder)
         good, good_folder = self._run_end(self.commits.good, "good")
         symptom, name = Symptom(good, bad), self.commits.good[:12]

@@ -43,4 +43,8 @@ def is_the_machines(result: CellResult) -> bool:
 def stop_for_the_machine(result: CellResult, subject: str) -> None:
     if is_the_machines(result):
         why = evidence(result)
-        raise MachineError(escape_line(f"The bisection stops, since this says nothing about the {subject}: {why}"))
+        raise MachineError(
+            escape_line(
+                f"The bisection stops, since this trouble comes from the machine and not from the {subject}: {why}"
+            )
+        )

@@ -98,7 +98,7 @@ class Trials:
         with suppress(InputError):
             project = Project(file)
             return project, self._choice.cell_in(project)
-        self._say(f"note: {commit[:12]} cannot plan {self._cell.id}, so it gets today's {file.name}")
+        self._say(f"note: the {file.name} of {commit[:12]} does not give {self._cell.id}, so the current one is used")
         for each in (today.file, *today.root.glob("images/*.yaml")):
             twin = root / each.relative_to(today.root)
             if twin.parent.resolve().is_relative_to(root):

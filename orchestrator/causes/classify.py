@@ -31,7 +31,7 @@ def classify(
 ) -> Diagnosis:
     """`failures` are the failed tests' final exceptions, as "Type: text"; with any, `output` is their traceback."""
     if oom_killed:
-        return Diagnosis("oom", "killed by the kernel for want of memory")
+        return Diagnosis("oom", "killed by the kernel, since memory ran out")
     if timed_out:
         return Diagnosis("timeout", "stopped at the time limit")
     # Its expressions take a while to compile, and a run in which nothing fails needs none of them.

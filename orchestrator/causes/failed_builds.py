@@ -67,7 +67,7 @@ class Explanation(NamedTuple):
 
 
 def _apt(package: str) -> str:
-    return f"add `apt: [{package}]`, or without a container install it"
+    return f"add `apt: [{package}]`, or install it on this machine if cells run without containers"
 
 
 def _for_program(path: str, log: str) -> str | None:
@@ -139,7 +139,7 @@ _REMEDIES: list[tuple[str, Callable[[str, str], str | None]]] = [
     (r"fatal: not a (git) repository", _always("add `source: {include: [.git]}`")),
     (r"requires a different Python: \S+ not in '(.+)'", _for_python),
     (r"Python version \(\S+\) does not satisfy Python(\S+(?:, ?<\S+)?)", _for_python),
-    (r"(\S+) .*does not exist \(perhaps a typo or a missing channel", _always("mend it in `conda`")),
+    (r"(\S+) .*does not exist \(perhaps a typo or a missing channel", _always("correct it in `conda`")),
 ]
 _NOT_FOUND = re.compile(r"([\w./+-]+): (?:command )?not found$")
 

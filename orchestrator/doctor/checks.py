@@ -39,7 +39,10 @@ def check_gpus(machine: Machine, catalog: Mapping[str, Hardware]) -> Iterator[Ch
     for gpu in machine.gpus:
         check = _check_gpu(gpu, machine, catalog)
         if check.status == "ok" and gpu.id in suspects:
-            fix = "have it examined; it is used last until it passes again, which 'hwmatrix run CELL --repeat 20' tries"
+            fix = (
+                "have it examined; until cells pass on it again, "
+                "other GPUs are used first. To test it: hwmatrix run CELL --repeat 20"
+            )
             check = Check("gpu", "warning", f"{check.text}, and is suspect: {suspects[gpu.id]}", fix)
         yield check
 

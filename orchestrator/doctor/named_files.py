@@ -52,7 +52,7 @@ def _paths_that_name_nothing(project: Project) -> Iterator[Problem]:
     files = [os.path.relpath(top / os.fsdecode(name), project.root) for name in names]
     for pattern in doubtful:
         if not any(globs.is_chosen(file, [pattern]) for file in files):
-            yield Problem(f"paths: '{pattern}' matches no file, so it selects the suite for no change", pattern.place)
+            yield Problem(f"paths: '{pattern}' matches no file, so no change to it can select the suite", pattern.place)
 
 
 def _dependency_mistakes(project: Project, key: str, without: dict[str, Any]) -> Iterator[Problem]:

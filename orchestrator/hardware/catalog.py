@@ -124,7 +124,7 @@ def _mistakes(hardware: Hardware) -> Iterator[str]:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", hardware.name):
         yield "a name is made of letters, digits, '.', '_' and '-'"
     if hardware.name == "cpu" and hardware.vendor != "cpu":
-        yield "this name is the CPU's; give the card another"
+        yield "this name is reserved for the CPU; give the card another"
     for field, (form, example) in _FORMS.items():
         value = getattr(hardware, field)
         if value is not None and not re.fullmatch(form, value):

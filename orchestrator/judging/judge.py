@@ -14,7 +14,7 @@ from orchestrator.judging.test_results import TestResults
 _NO_TESTS, _CTEST_FAILED = 5, 8
 _RECORDS_LOST = (
     "the records in $HWMATRIX_OUT/.hwmatrix are gone, so nothing shows what ran;"
-    " give whatever empties that folder (such as --basetemp) one of its own below it"
+    " if something empties $HWMATRIX_OUT, as --basetemp does, give it a subfolder instead"
 )
 
 

@@ -32,7 +32,8 @@ class RuleAudit:
 
     def notices(self) -> list[str]:
         notices = [
-            f"{place}: this {rule.kind} rule matched no test ({', '.join(rule.tests)}); mend or remove it"
+            f"{place}: this {rule.kind} rule matched no test ({', '.join(rule.tests)}); "
+            f"correct its `tests`, or remove it"
             for place, rule in self._tried.items()
             if place not in self._matched
         ]

@@ -87,7 +87,7 @@ def _add_what_is_preferred(layer: PackageLayer, install: str) -> Iterator[str]:
     for build in layer.builds:
         if not build.preferred:
             continue
-        note = f"hwmatrix: {build.framework} cannot be had with {' '.join(build.preferred)}, which is left out"
+        note = f"hwmatrix: {build.framework} cannot be installed with {' '.join(build.preferred)}, which is left out"
         yield from _require_if_possible(build.preferred, install, "No solution found", note)
 
 

@@ -50,7 +50,9 @@ def _change_glob_mistakes(planner: Planner) -> Iterator[Problem]:
                 form = "a path or a glob from the folder of matrix.yaml, with / and no braces"
                 yield Problem(f"{key}: '{pattern}' must be {form}", pattern.place)
         if patterns and all(pattern.startswith("!") for pattern in patterns):
-            yield Problem(f"{key}: these only exclude, so they name no file; begin with '**'", patterns[0].place)
+            yield Problem(
+                f"{key}: every pattern starts with '!', so no file matches; add '**' as the first", patterns[0].place
+            )
 
 
 def _included_row_mistakes(planner: Planner) -> Iterator[Problem]:

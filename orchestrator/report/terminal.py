@@ -83,7 +83,7 @@ def _details(finding: Finding, folder: Path) -> Iterator[str]:
     if finding.in_common:
         yield finding.in_common
     if finding.rule:
-        yield "To expect it, add to 'rules':"
+        yield "To mark it as an expected failure, add to 'rules':"
         yield from finding.rule
 
 

@@ -66,7 +66,7 @@ def _arguments(recording: RecordedCell, args: Sequence[str]) -> Iterator[str]:
     plan = recording.run.plan
     if plan and plan.args != list(args):
         change = describe_change(Change("arguments", shlex.join(plan.args), shlex.join(args)))
-        yield f"{change} (a results file supplies none; give them after --)"
+        yield f"{change} (arguments are never taken from a results file; give them after --)"
 
 
 def _source(recording: RecordedCell, root: Path) -> Iterator[str]:

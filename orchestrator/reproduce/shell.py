@@ -71,7 +71,7 @@ class CellShell:
         place = "the checkout itself" if self.in_place else "a private copy of the source"
         lines = [
             f"A shell in {self.cell.id}{holding}, on {place}.",
-            f"The up arrow has its commands. What you put in $HWMATRIX_OUT is kept in {self.kept}",
+            f"Press the up arrow for the cell's commands. What you put in $HWMATRIX_OUT is kept in {self.kept}",
         ]
         if settings.ranks:
             lines.append(f"A run starts each command as ranks ({settings.ranks}); here it is one process.")

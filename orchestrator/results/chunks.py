@@ -47,7 +47,7 @@ def ignored_split(chunks: Sequence[CellResult]) -> str | None:
     statuses = {chunk.status for chunk in chunks}
     if len(shares) < 2 or statuses & FAILING or statuses == {"skipped"}:
         return None
-    remedy = "have the runner read $HWMATRIX_CHUNK and $HWMATRIX_CHUNKS, or take `split` away"
+    remedy = "have the runner read $HWMATRIX_CHUNK and $HWMATRIX_CHUNKS, or remove `split`"
     if _others_are_repeated(shares):
         same = "the same" if shares[0].other_ids else "what seem to be the same"
         return f"{chunks[0].id} ignores its split: each chunk ran {same} {shares[0].others} tests; {remedy}"
@@ -113,7 +113,7 @@ def _missing_proofs(chunks: Sequence[CellResult]) -> Iterator[str]:
                 numbers = f"{first.found.tests} each in chunks 1 and {_index(chunk)}, but not with the same ids"
             yield (
                 f"the chunks collected different tests ({numbers}), so some may not have run;"
-                " keep ids and collection free of chance, the clock, addresses and the machine"
+                " keep ids and collection independent of random numbers, the time, memory addresses and the machine"
             )
     taken = Tally.of(share.taken for share in shares)
     if taken != first.found:

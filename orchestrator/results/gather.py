@@ -121,7 +121,11 @@ class _Move:
         moved = prefix + name.removeprefix(prefix)
         copy = self._target / moved
         if not stays_inside(self._target, moved):
-            raise InputError(Problem("lies behind a link; choose another --out", Place(str(copy))))
+            raise InputError(
+                Problem(
+                    "is reached through a link that leads out of the folder; choose another --out", Place(str(copy))
+                )
+            )
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
         return moved

@@ -37,7 +37,7 @@ def next_step(cell: Cell, so_far: Sequence[AttemptRecord]) -> Again | None:
         return again
     # This happens at most once, since no later attempt leaves tests out.
     if finding := fails_in_a_new_way(so_far, retry):
-        return Again(finding.cause, f"a new failure with only some of the tests, so next with all: {finding.evidence}")
+        return Again(finding.cause, f"a new failure when only some tests ran, so all will run: {finding.evidence}")
     return None
 
 
@@ -79,7 +79,7 @@ def again_outside_tests(failures: Sequence[Diagnosis], phase: Phase, retry: Retr
         return Again(last.cause, f"{last.cause}: {last.evidence}")
     is_cheap = retry.causes is None and seconds <= SHORT_STEP_SECONDS
     if is_cheap and deserves_another_try(last, phase) and not any(same_failure(last, one) for one in earlier):
-        return Again(last.cause, f"a failure that no pattern knows: {last.evidence}")
+        return Again(last.cause, f"an unrecognised failure: {last.evidence}")
     return None
 
 

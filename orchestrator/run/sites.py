@@ -143,5 +143,5 @@ def _point_out_other_toolkits(session: RunSession, planned: Sequence[Cell], admi
             name = cell.hardware.name
             session.notice(
                 f"the driver here is too old for CUDA {toolkits[cell.id]}, so cells on {name} that name no `cuda` get"
-                f" {cell.toolkit}; `hardware: {{{name}: {{driver: VERSION}}}}` plans them so everywhere"
+                f" {cell.toolkit}; to get the same on every machine, write `hardware: {{{name}: {{driver: VERSION}}}}`"
             )

@@ -46,7 +46,9 @@ def package_settings(
     if build:
         section.add("install", build.command, build.reason)
         inputs = [each if each.startswith("*") else posixpath.join(in_the_copy, each) for each in build.inputs]
-        section.add("install_from", [posixpath.normpath(each) for each in inputs], "only these make it install again")
+        section.add(
+            "install_from", [posixpath.normpath(each) for each in inputs], "`install` runs again only when these change"
+        )
     section.add("env", package.tests.variables, f"as in {package.instructions.origin}")
     return section
 
@@ -56,7 +58,7 @@ def _add_apt(section: Section, package: Package, machine: Machine) -> None:
     of_the_workflow = [name for name in package.instructions.apt if not _NOT_FOR_APT.fullmatch(name)]
     packages = list(dict.fromkeys(for_the_build + of_the_workflow))
     if not machine.has_containers:
-        reason = "for containers; without one, this machine needs the like"
+        reason = "for containers; without them, install these on this machine"
         section.add("apt", packages, reason, is_offer=True)
     elif of_the_workflow:
         reason = f"from {package.instructions.origin}; Debian's names may differ from Ubuntu's"

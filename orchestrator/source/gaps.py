@@ -25,7 +25,7 @@ def gaps_in(snapshot: Snapshot, root: Path, source: Source, *, visible: Collecti
     """A sentence for each kind. Cells see the machine's own paths under those in `visible`."""
     entries = snapshot.entries
     kinds = {
-        "these links lead out of the source, and cells do not see where; name that in `mounts`": [
+        "these links point outside the source, where cells cannot follow; add their targets to `mounts`": [
             entry.path for entry in entries if entry.link and _dangles_in_cells(root, entry, visible)
         ],
         "these submodules are empty; run 'git submodule update --init --recursive'": _empty_submodules(root, entries),
@@ -40,7 +40,10 @@ def gaps_in(snapshot: Snapshot, root: Path, source: Source, *, visible: Collecti
         if names:
             yield f"{sentence}, or put them in `source.exclude` if no test needs them: {abbreviated_list(names)}"
     if above := _pytest_files_above(root):
-        yield f"pytest would read {abbreviated_list(above)}, which cells get only with a higher `source.root`"
+        yield (
+            f"pytest would read {abbreviated_list(above)}, which is above the folder that cells get; "
+            f"to include it, set `source.root`, for example to .."
+        )
 
 
 def _dangles_in_cells(root: Path, entry: Entry, visible: Collection[str]) -> bool:

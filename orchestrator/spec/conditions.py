@@ -219,7 +219,10 @@ def _tokens(text: str) -> Iterator[_Token]:
         if match.lastgroup is None:
             if found in "\"'":
                 raise ValueError(f"a {found} is never closed")
-            raise ValueError(f"unexpected '{found}'; write and, or, not, plain quotes, and = != < <= > >=")
+            raise ValueError(
+                f"unexpected '{found}'; a condition uses the words and, "
+                f"or and not, straight quotes, and the operators = != < <= > >="
+            )
         if match.lastgroup == "quoted":
             yield _Token("word", found[1:-1])
         else:

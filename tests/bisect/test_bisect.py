@@ -99,7 +99,7 @@ def test_wrong_ends_and_trouble_with_the_machine_give_no_answer(project, index):
     assert "fails at the good end too" in bisect(project, "1.2", "1.3", code=1).stderr
     assert "The bad end, gear 9.9, cannot be tested" in bisect(project, "1.0", "9.9", code=1).stderr
     # Both ends are built by now, so the index is needed only for the list and for the release between them.
-    for broken, message in (("gear/", "cannot be listed"), ("gear-1.1-py3-none-any.whl", "says nothing about")):
+    for broken, message in (("gear/", "cannot be listed"), ("gear-1.1-py3-none-any.whl", "comes from the machine")):
         index.broken = {broken}
         stopped = bisect(project, "1.0", "1.2", code=3)
         assert message in stopped.stderr

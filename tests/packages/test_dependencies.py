@@ -154,10 +154,10 @@ def test_a_requirements_file_as_pip_reads_it(project, index, tmp_path):
         ({"dependencies": {"project": "static"}}, None),
         ({"dependencies": {"project": "static", "groups": "more"}}, "the cell needs absent, and the host has none"),
         ({"dependencies": {"project": "static", "lock": "pylock.toml"}}, "pylock.toml has pytest 0.1, and the host"),
-        ({"conda": "ffmpeg"}, "cannot honour `conda`"),
-        ({"matrix": {"packages": {"pytest": "latest"}}}, "cannot vouch for pytest latest"),
+        ({"conda": "ffmpeg"}, "cannot install `conda`"),
+        ({"matrix": {"packages": {"pytest": "latest"}}}, "whether its pytest is the latest one"),
         ({"dependencies": {"project": "built"}}, "only the project's build knows"),
-        ({"pip": "-e ./built"}, "not the folder './built'"),
+        ({"pip": "-e ./built"}, "cannot install the folder './built'"),
     ],
 )
 def test_the_host_says_what_it_cannot_honour(project, settings, words):

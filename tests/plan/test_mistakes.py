@@ -25,7 +25,7 @@ REFUSED = {
     "matrix: {torch: 2.1, pytorch: 2.2}": "another name",
     "matrix: {python: 311}": "such as 3.12",
     "matrix: {cuda: cu126}": "such as 12.6",
-    "matrix: {vendor: amd}": "already a fact",
+    "matrix: {vendor: amd}": "hwmatrix defines for conditions",
     "matrix: {a-b: 1, a_b: 2}": "MATRIX_A_B",
     "matrix: {mode: [a], exclude: [{mdoe: a}]}": "did you mean 'mode'",
     "matrix: {mode: [fast], exclude: [{mode: fsat}]}": "did you mean 'fast'",
@@ -69,7 +69,7 @@ REFUSED = {
     "rules: [{when: cc < 8}]": "does nothing",
     "rules: [{tests: a, skip: x}]\nsuites: {a: 'echo pytest 2>&1 && ctest'}": "no cell of this rule runs pytest",
     "profiles: {pr: tier = L0 unti}": "did you mean 'unit'",
-    "profiles: {pr: pr}": "defined by itself",
+    "profiles: {pr: pr}": "refers to itself",
     "hardware: {mine: {like: a1000}}\nmatrix: {hardware: mine}": "did you mean 'a100'",
 }
 

@@ -30,7 +30,7 @@ def test_an_axis_of_a_github_matrix_says_what_would_install(tmp_path, axis, mean
     matrix = {axis: ["2.1", "2.2"]}
     [warning] = warned(tmp_path, matrix=matrix, suites={"unit": {"when": f"{axis} > 1", "run": "pytest"}})
     assert f"'{axis}' installs nothing" in warning
-    assert warning.endswith(f"the axis '{meant}' would")
+    assert warning.endswith(f"rename it '{meant}'")
     assert warned(tmp_path, matrix=matrix, defaults={"env": {"V": f"{{{{{axis}}}}}"}}) == []
 
 
@@ -47,7 +47,7 @@ def test_naming_an_axis_is_not_reading_it(tmp_path):
     named = {"profiles": {"old": "1.26"}, "rules": [{"when": "numpy = 2.1", "xfail": "not yet"}]}
     assert any("reads the axis 'numpy'" in warning for warning in warned(tmp_path, matrix=matrix, **named))
     assert warned(tmp_path, matrix={"mode": ["a", "b"]}, rules=[{"when": "mode = a", "env": {"A": "1"}}]) == []
-    assert "the axis 'hardware' would" in warned(tmp_path, matrix={"gpu": ["A100", "h100"]})[0]
+    assert "rename it 'hardware'" in warned(tmp_path, matrix={"gpu": ["A100", "h100"]})[0]
 
 
 @pytest.mark.parametrize(

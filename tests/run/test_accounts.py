@@ -194,7 +194,7 @@ def test_install_on_the_host_follows_the_source_and_the_variables(project, run, 
     assert (codes, count.read_text()) == ([1, 0, 0, 1, 0], "xxxx")
     monkeypatch.setenv("FLAVOUR", "-debug")
     assert run() == 1
-    assert "other values of FLAVOUR" in project.results()["notices"][0]
+    assert "have changed: FLAVOUR" in project.results()["notices"][0]
 
 
 def test_an_artifact_is_whole_or_is_named_as_masked(project, run, monkeypatch):

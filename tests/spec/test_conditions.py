@@ -41,7 +41,7 @@ def test_meaning(text):
         ("", "expected a term"),
         ("a =", "expected a value after '='"),
         ("(a = 1", r"expected '\)'"),
-        ("a = 1 && b = 2", "write and, or, not"),
+        ("a = 1 && b = 2", "the words and, or and not"),
         ("a = 1 or", "found nothing"),
         ("a100", "needs a name"),
         ("gfx > gfx90a", "only = and !="),

@@ -230,7 +230,9 @@ class TreeBuilder(Builder):
         differing = built.variables.items() ^ build_variables(step.commands, step.secrets).items()
         if differing:
             names = abbreviated_list(sorted({name for name, _ in differing}))
-            self._context.steps.notice(f"`install` or `prepare` runs again, since it inherits other values of {names}")
+            self._context.steps.notice(
+                f"`install` or `prepare` runs again, since these inherited variables have changed: {names}"
+            )
         return not differing
 
     def _chore(

@@ -65,16 +65,22 @@ class HostBuilder(TreeBuilder):
         if spec.pins.forced:
             return "the host backend installs nothing, so it cannot try another release; use --backend venv"
         if spec.conda:
-            return "the host backend installs nothing, so it cannot honour `conda`; use --backend venv"
+            return "the host backend installs nothing, so it cannot install `conda` packages; use --backend venv"
         if self._context.for_other_machines and not (spec.install or spec.prepare):
             return None  # Only that machine knows what it has.
         if not self._found.has_python(spec.python):
             return f"the cell needs Python {spec.python}, and the host has {self._found.python or 'none'}"
         for build in spec.builds:
             if build.version in ("latest", "nightly"):
-                return f"the host backend cannot vouch for {build.framework} {build.version}; say `preinstalled`"
+                return (
+                    f"the host backend cannot tell whether its {build.framework} is the {build.version} one; "
+                    f"write `preinstalled` as the version, or use --backend venv"
+                )
         for package in (package for package in spec.packages if package.moves):
-            return f"the host backend cannot vouch for {package.axis} {package.version}; say `preinstalled`"
+            return (
+                f"the host backend cannot tell whether its {package.axis} is the {package.version} one; "
+                f"write `preinstalled` as the version, or use --backend venv"
+            )
         try:
             wanted = self._packages.wanted(spec)
         except NotBuilt as error:
@@ -85,7 +91,10 @@ class HostBuilder(TreeBuilder):
 
     def _beyond_checking(self, wanted: Wanted) -> str | None:
         if wanted.folders:
-            return f"the host backend installs nothing, so not the folder '{wanted.folders[0]}'; use --backend venv"
+            return (
+                f"the host backend installs nothing, "
+                f"so it cannot install the folder '{wanted.folders[0]}'; use --backend venv"
+            )
         if wanted.to_ask:
             return "the host backend cannot check dependencies that only the project's build knows; use --backend venv"
         return None

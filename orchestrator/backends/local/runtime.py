@@ -55,7 +55,7 @@ class ProcessRuntime(Runtime):
         lacking = [f"`{key}`" for key in ("image", "apt", "mounts", "docker") if getattr(cell.settings, key)]
         if not lacking:
             return None
-        return f"the {self.name} backend has no container, so it cannot honour {', '.join(lacking)}"
+        return f"the {self.name} backend has no container, so it cannot apply {', '.join(lacking)}"
 
     def describe(self, job: Job) -> str:
         environment = job.environment

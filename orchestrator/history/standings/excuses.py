@@ -12,7 +12,7 @@ from orchestrator.results.combine import TestKey
 from orchestrator.results.record import FAILING, CellResult
 
 KNOWN = ("already-failing", "known-flaky")
-_UNFINISHED = "the cell did not run all of its commands and tests, or more than its tests failed"
+_UNFINISHED = "the cell did not run all of its commands and tests, or something besides its tests failed"
 
 
 def objection_to_cell(cell: CellResult, own: Sequence[CellResult]) -> str | None:

@@ -38,7 +38,7 @@ def among_earlier_runs(failed: Failed, earlier: Sequence[StoredResult], evidence
         return "unknown: it has run only on a suspect GPU"
     text = f"new: it passed at {source_of(passes[-1])} on {day_of(passes[-1].run.started)}"
     if alike := [result for result in before.failed if all_among(failed.errors, before.errors_in(result))]:
-        text += f", though it had failed so at {source_of(alike[-1])}"
+        text += f", though it had failed in the same way at {source_of(alike[-1])}"
     return text + other_packages(passes[-1], failed.own[-1]) + rival_cards(trail)
 
 

@@ -136,7 +136,7 @@ class _Excuser:
 
     def _objection(self, cell: CellResult, failed: Failed, compared: Compared) -> str | None:
         if failed.test is None or compared.standing not in KNOWN:
-            return "only a test that is known to fail can be"
+            return "only a test that is known to fail can be excused"
         if isinstance(self._edited, str):
             return self._edited
         return (

@@ -95,7 +95,7 @@ def _explained() -> Iterator[None]:
     except (sqlite3.OperationalError, OSError) as error:
         reason = getattr(error, "strerror", None) or error
         raise StoreUnusable(
-            f"cannot be used ({reason})", "mend that, or name another file in HWMATRIX_HISTORY"
+            f"cannot be used ({reason})", "correct that, or name another file in HWMATRIX_HISTORY"
         ) from None
     except (sqlite3.DatabaseError, ZlibError, json.JSONDecodeError) as error:
         remedy = "move it away, and fill a new one with 'hwmatrix history add'"

@@ -31,7 +31,7 @@ def _diagnose_run(summary: Summary, report: str, seen: Observation) -> Diagnosis
     found = classify(report, exit_code=seen.exit.exit_code or 1, patterns=seen.settings.retry.patterns)
     if seen.exit.exit_code != 0:
         return found
-    runner = "a pytest without the plugin" if summary.runner == "pytest" else summary.runner
+    runner = "a pytest that had not loaded hwmatrix's plugin" if summary.runner == "pytest" else summary.runner
     return found._replace(evidence=f"{runner} said {summary.line!r}, but the command exited 0: {found.evidence}")
 
 

@@ -17,7 +17,7 @@ from orchestrator.results.identity import narrows
 _NO_TESTS = 5
 _BROKEN_SESSION = {2: "was interrupted", 3: "had an internal error", 4: "was called wrongly"}
 _EMPTY_REPORT = "the JUnit report holds no test"
-_IF_MEANT = "or, if that may be so while another run has tests, follow it with `|| [ $? = 5 ]`"
+_IF_MEANT = "or, if this pytest may find nothing while another one runs tests, follow it with `|| [ $? = 5 ]`"
 
 
 def is_narrowed(cell: Cell, args: Sequence[str]) -> bool:
@@ -87,11 +87,11 @@ def _broken_sessions(seen: Observation) -> Iterator[Diagnosis]:
 def _empty_runs(seen: Observation, has_tests: bool) -> Iterator[str]:
     for session in seen.records.sessions:
         if session.why_empty == "keyword" and not (has_tests and _may_be_empty(session, seen)):
-            yield f"pytest ran no test, since its -k matches none; mend it {_IF_MEANT}"
+            yield f"pytest ran no test, since its -k matches none; correct the -k {_IF_MEANT}"
         elif session.exit_status == _NO_TESTS and has_tests and not _may_be_empty(session, seen):
-            yield f"one pytest found no test where it looked; mend its path {_IF_MEANT}"
+            yield f"one pytest found no test where it looked; check its path {_IF_MEANT}"
     if seen.records.sessions and not has_tests:
-        yield "pytest ran no test; mend its path or its -m"
+        yield "pytest ran no test; check its path or its -m"
     for summary in (summary for own in seen.summaries for summary in own):
         may_be_empty = summary.is_shard or seen.is_chunk or (has_tests and seen.narrowed)
         if not (summary.ran or summary.skipped or summary.failed or may_be_empty):
@@ -114,7 +114,7 @@ def empty_runs_of_others(seen: Observation) -> dict[str, str]:
 
 
 def _ran_no_test(summary: Summary) -> str:
-    return f"{summary.runner} ran no test ({summary.line}); mend where it looks for tests, or its filter"
+    return f"{summary.runner} ran no test ({summary.line}); check where it looks for tests, or its filter"
 
 
 def _may_be_empty(session: Session, seen: Observation) -> bool:
@@ -136,7 +136,10 @@ def _silent_runners(seen: Observation) -> Iterator[str]:
         if said := idle_make(seen.output):
             yield f"no test ran ({said}); list the target under .PHONY"
         if swallowed := runner_swallowed("".join(seen.settings.run[-1:])):
-            yield f"the last command names {swallowed} and does not start it; YAML joins lines unless they follow `|`"
+            yield (
+                f"the last command has {swallowed} only as an argument, so it never started; "
+                f"YAML joins lines into one command unless they follow `|`"
+            )
     if not any(test.is_from_junit for test in seen.records.tests):
         for runner in seen.runners_started - reported:
             yield (

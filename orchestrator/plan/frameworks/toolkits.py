@@ -72,4 +72,7 @@ def _conflict(entries: Sequence[Entry], hardware: Hardware) -> str:
         for entry in entries
         if entry.certain
     )
-    return f"no one {TITLES[PLATFORMS[hardware.vendor]]} serves all the frameworks on {hardware.name}: {offers}"
+    return (
+        f"no single version of {TITLES[PLATFORMS[hardware.vendor]]} "
+        f"suits all the frameworks on {hardware.name}: {offers}"
+    )

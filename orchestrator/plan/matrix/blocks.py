@@ -90,9 +90,12 @@ class _BlockReader:
         if not _AXIS_NAME.fullmatch(name):
             self.report(f"'{name}' cannot name an axis; use letters, digits, '_', '-' and '.'", place)
         elif name in SUITE_FACTS:
-            self.report(f"'{name}' is a fact that suites give, and cannot be an axis; rename the axis", place)
+            self.report(f"'{name}' is set by each suite, and cannot be an axis; rename the axis", place)
         elif (name in HARDWARE_FACTS and name != "hardware") or is_run_time(name):
-            self.report(f"'{name}' is already a fact, and cannot be an axis; rename the axis", place)
+            self.report(
+                f"'{name}' is a name that hwmatrix defines for conditions, and cannot be an axis; rename the axis",
+                place,
+            )
         elif (twin := self.variables.setdefault(variable_for(name), name)) != name:
             self.report(f"the axes '{twin}' and '{name}' would both be {variable_for(name)}; rename one", place)
         else:

@@ -29,11 +29,16 @@ def idle_axes(
         place = vocabulary.axis_places[axis]
         unread = f"no setting reads it, as {{{{{axis}}}}} or ${variable_for(axis)}"
         if meant := installing_axis(axis, vocabulary):
-            yield Problem(f"the axis '{axis}' installs nothing, and {unread}; the axis '{meant}' would", place)
+            yield Problem(
+                f"the axis '{axis}' installs nothing, and {unread}; to install those versions, rename it '{meant}'",
+                place,
+            )
         elif values and all(value.lower() in vocabulary.spellings["hardware"] for value in values):
-            yield Problem(f"the axis '{axis}' gives cells no GPU, and {unread}; the axis 'hardware' would", place)
+            yield Problem(
+                f"the axis '{axis}' gives cells no GPU, and {unread}; to run on those GPUs, rename it 'hardware'", place
+            )
         elif axis not in choosing_suites:
             message = f"nothing in this file reads the axis '{axis}', as {{{{{axis}}}}} or ${variable_for(axis)}"
             if values and all(map(is_version, values)):
-                message += ", so it installs nothing; under 'packages' it would"
+                message += ", so it installs nothing; to install those versions, move it under 'packages'"
             yield Problem(message, place)

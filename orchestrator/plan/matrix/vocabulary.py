@@ -216,7 +216,7 @@ class Vocabulary:
         if word.lower() in KEYWORDS:
             return f"write '{word.lower()}' in lower case"
         if self.is_planned(self.axis_name(word)):
-            return f"it is a name, so write '{word} = VALUE'"
+            return f"it needs a value, so write '{word} = VALUE'"
         name = next((name for name in ("gfx", "feature") if word.lower() in self.spellings[name]), None)
         return name and f"write '{name} = {word}'"
 

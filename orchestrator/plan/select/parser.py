@@ -77,7 +77,7 @@ class SelectionParser:
 
     def profile(self, name: str, place: Place | None = None) -> Condition:
         if name in self._open_profiles:
-            self.problems.append(Problem(f"the profile '{name}' is defined by itself", place))
+            self.problems.append(Problem(f"the profile '{name}' refers to itself", place))
             return ALWAYS
         self._profile_uses = self._profile_uses + 1 if self._open_profiles else 0
         if self._profile_uses > _MAX_PROFILE_USES or len(self._open_profiles) > _MAX_PROFILE_DEPTH:
@@ -120,7 +120,9 @@ class SelectionParser:
         return self._planner.vocabulary.condition(
             text,
             self.problems,
-            refuse=lambda name: "is known only at run time, too late to select by" if is_run_time(name) else None,
+            refuse=lambda name: (
+                "is known only at run time, so a selection cannot use it" if is_run_time(name) else None
+            ),
             words=partial(self._side_by_side, text.place),
         )
 

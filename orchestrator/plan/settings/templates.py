@@ -121,8 +121,8 @@ def _name_mistake(written: str, key: str, vocabulary: Vocabulary) -> str | None:
         allowed = LEFT_FOR_THE_RUN[name]
         return None if key in allowed else f"has no meaning in '{key}', only in {', '.join(allowed)}"
     if is_run_time(name):
-        return "is known only at run time, too late for a setting"
+        return "is known only at run time, so a setting cannot use it"
     if not vocabulary.is_planned(name):
         nearest = suggestion(name.removeprefix("matrix."), [*vocabulary.planned_names(), *LEFT_FOR_THE_RUN])
-        return f"names no fact{nearest} (for the text '{{{{', write '{{{{{{{{')"
+        return f"is not an axis or a fact{nearest} (for the text '{{{{', write '{{{{{{{{')"
     return None

@@ -26,7 +26,11 @@ def history_lines(overview: Overview, *, with_passing: bool) -> Iterator[str]:
             yield f"  and {len(section.entries) - _MOST_ENTRIES:,} more; a selection or --test narrows this"
     if rules := overview.quarantines():
         yield ""
-        more = f" ({len(rules) - _MOST_RULES:,} more have a rule under --test)" if len(rules) > _MOST_RULES else ""
+        more = (
+            f" ({len(rules) - _MOST_RULES:,} more are left out; name a test with --test to get its rule)"
+            if len(rules) > _MOST_RULES
+            else ""
+        )
         yield f"To keep proven flakes from failing runs, add to 'rules'{more}:"
         yield from (f"  {line}" for rule in rules[:_MOST_RULES] for line in rule)
     if with_passing:

@@ -33,7 +33,9 @@ def advise(distinct: FailureGroup, pattern: Pattern | None, machine: SharedMachi
     is_settled = pattern is not None and not machine_rivals(pattern, machine)
     if machine and not is_settled and _may_be_the_code(distinct):
         other = "card" if machine.cards else "host"
-        sentences.append(f"To find out, try another {other} of the kind: `{_command_to_repeat(distinct.cells[0])}`")
+        sentences.append(
+            f"To find out, try another {other} of the same kind: `{_command_to_repeat(distinct.cells[0])}`"
+        )
     return Advice(" ".join(sentences) or None, _rule(distinct, pattern) if pattern and is_settled else [])
 
 

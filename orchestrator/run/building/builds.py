@@ -76,7 +76,7 @@ def prune(root: Path | None, progress: Progress) -> list[str]:
         try:
             removed += backend.builder.prune(root)
         except BackendUnavailable as why:
-            progress.notice(f"no images were looked at: {why}")
+            progress.notice(f"no images were pruned: {why}")
     return removed
 
 

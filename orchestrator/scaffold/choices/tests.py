@@ -51,7 +51,7 @@ def choose_tests(folder: Path, files: list[str], instructions: Instructions, *, 
     if read_pytest_settings(folder).has_paths:
         return Tests(shlex.join(pytest), variables, "pytest's `testpaths`")
     if found := folder_of_tests(files):
-        return Tests(shlex.join(pytest + ([] if found == "." else [found])), variables, "where the tests lie")
+        return Tests(shlex.join(pytest + ([] if found == "." else [found])), variables, "where the tests are")
     return Tests(None, {}, "")
 
 

@@ -107,7 +107,7 @@ def read_declarations(folder: Path) -> Declarations:
             if path.is_file():
                 read(path, found)
         except (ValueError, OSError, msgspec.DecodeError, configparser.Error) as error:
-            problems.append(Problem(f"{str(error).splitlines()[0]}; mend it, then run init again", Place(str(path))))
+            problems.append(Problem(f"{str(error).splitlines()[0]}; correct it, then run init again", Place(str(path))))
     if problems:
         raise InputError(*problems)
     return found

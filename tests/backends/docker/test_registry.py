@@ -261,7 +261,7 @@ def test_the_stand_in_serves_only_where_the_real_base_is_out_of_reach(registry, 
     registry.publish(images(real))
     stack, said = on_a_new_machine("get")
     assert (len(stack.images), stack.ancestry[layout.BASE]) == (2, real)
-    assert "the real base is at hand" in said
+    assert "the real base image is now available" in said
     assert [*on_a_new_machine("push")[0].values()] == [True]
     stack, said = on_a_new_machine("get")
     assert (len(stack.images), stack.ancestry[layout.BASE], said) == (1, real, "")

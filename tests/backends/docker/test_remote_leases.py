@@ -114,7 +114,7 @@ def test_a_silent_run_keeps_its_gpus_only_while_its_container_runs(person, base_
         asleep.containers.create(arguments, "unstarted") as unstarted,
     ):
         asleep.engine.api.start(running.name)
-        wait_for(lambda: "silent but its container runs" in waiting.blockers())
+        wait_for(lambda: "though its container is running" in waiting.blockers())
         assert waiting.poll() is None
         assert "unstarted" not in waiting.blockers()
         assert not asleep.engine.api.containers(all=True, filters={"name": unstarted.name})

@@ -42,7 +42,7 @@ def test_a_pytest_with_nothing_to_run(project):
         "keyword-in-skipped-file": ("pytest good optional -k flash", "skipped"),
         "typo-beside-skipped-file": ("pytest good optional -k typo", "failed", "its -k matches none"),
         "typo-in-a-shard": ("pytest shard -k typo || [ $? = 5 ]", "failed", "its -k matches none"),
-        "empty-folder-hidden": ("pytest empty || true; pytest good", "failed", "mend its path"),
+        "empty-folder-hidden": ("pytest empty || true; pytest good", "failed", "check its path"),
         "empty-folder-accepted": ("pytest empty || [ $? = 5 ]; pytest good", "passed"),
     }
     check(project, expected)

@@ -55,7 +55,7 @@ def test_a_list_under_that_name_is_still_an_axis_of_the_users_own(tmp_path):
         ("packages: {'ray[tune]': 2.9}", "any extras in 'pip'"),
         ("packages: {numpy: 1.26}, numpy: 2", "keep one"),
         ("packages: {numpy: []}", "has no values"),
-        ("packages: {vendor: 1}", "already a fact"),
+        ("packages: {vendor: 1}", "hwmatrix defines for conditions"),
     ],
 )
 def test_mistakes(tmp_path, written, words):

@@ -150,7 +150,7 @@ class DockerBuilder(Builder):
         self._context.steps.notice(
             f"using the recorded image's packages, {found.top.name}"
             if found
-            else "the recorded image cannot be had, so it is built again from the recorded versions"
+            else "the recorded image is not available, so it is built again from the recorded versions"
         )
         return found
 

@@ -99,7 +99,7 @@ class SourceLayers:
         lines.append(shlex.join(["cp", "-RPp", f"{_EDITS}/.", path]))
         edits = archives.snapshot_members(source, _EDITS, owner, only=overlay.entries)
         with archives.packed(chain(_shared_folders(), edits)) as archive:
-            script = Script(what="laying the edits on `install`", lines=lines, unpacked=archive)
+            script = Script(what="copying your edits over what `install` built", lines=lines, unpacked=archive)
             with self._workshop.run(script, parent, log) as ran:
                 self._workshop.save(ran, parent, name, labels, {}, path)
 

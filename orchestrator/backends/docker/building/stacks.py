@@ -165,7 +165,9 @@ class Stacks:
         origin = pulled.labels.get(layout.ORIGIN)
         if origin == layout.STAND_IN:
             serves = base.from_recipe and not find_image(self._engine, base.name)
-            return None if serves else f"was built on {layout.BOOTSTRAP_IMAGE}, and the real base is at hand"
+            return (
+                None if serves else f"was built on {layout.BOOTSTRAP_IMAGE}, and the real base image is now available"
+            )
         if self._bases.origin(base) not in ("", origin):
             return f"was built on another {' or '.join(base.pulls)} than this machine has"
         return None

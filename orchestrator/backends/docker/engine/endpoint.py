@@ -86,5 +86,5 @@ def _read(path: Path, type: type[T]) -> T | None:
         return None
     except (OSError, msgspec.DecodeError) as error:
         raise BackendUnavailable(
-            f"cannot tell which Docker engine is meant, since {path} is damaged ({error}); mend it"
+            f"cannot tell which Docker engine is meant, since {path} is damaged ({error}); correct or remove that file"
         ) from error

@@ -89,7 +89,11 @@ class Registry:
         def pull(log: Log) -> Image | None:
             with build_locks.building(reference, self._context.stop), self._untagged(reference):
                 image = self._transfers.pull(reference, log)
-                why = objection(image) if image.labels.get(layout.NAME) == name else "is not what its name says"
+                why = (
+                    objection(image)
+                    if image.labels.get(layout.NAME) == name
+                    else "has labels that do not match its name"
+                )
                 if why:
                     self._context.steps.notice(f"{reference} is not used, since it {why}")
                     return None

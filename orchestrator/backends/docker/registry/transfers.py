@@ -75,7 +75,7 @@ def _read_login(host: str) -> dict[str, str]:
         # Not the error's own text, which may quote a password that the helper printed.
         helper = f"docker-credential-{config.get_credential_store(host)}"
         raise BackendError(
-            f"the credential helper {helper} is missing or fails for {host}; mend it, or take it out of "
+            f"the credential helper {helper} is missing or fails for {host}; repair it, or remove it from "
             "Docker's config.json",
             cause="host",
         ) from None

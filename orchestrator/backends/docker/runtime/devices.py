@@ -17,7 +17,9 @@ from orchestrator.hardware.model import Gpu
 #: How an engine is asked for NVIDIA GPUs.
 Route = Literal["cdi", "runtime", "request"]
 ROUTE_NAMES: dict[Route, str] = {"cdi": "CDI", "runtime": "the nvidia runtime", "request": "a device request"}
-MEND_CDI = "run 'sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml', or over the file in /var/run/cdi"
+MEND_CDI = (
+    "run 'sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml' (if your file is in /var/run/cdi, give that path)"
+)
 CDI_KIND = "nvidia.com/gpu"
 
 

@@ -62,5 +62,7 @@ class Fallbacks:
                 if not _MEMLOCK_REFUSED.search(str(refusal)):
                     raise
             self._memlock_is_fixed = True
-            self._notice("the engine may not lift the limit on locked memory, so GPU cells run under its own")
+            self._notice(
+                "the engine is not allowed to lift the limit on locked memory, so GPU cells keep the engine's limit"
+            )
         return run_with(Access(flavour, route, lifts_memlock=False))

@@ -97,7 +97,7 @@ class EngineLeaseStore:
         for name, record in records.items():
             user = record.user
             if name in self._abandoned:
-                user += ", silent but its container runs"
+                user += ", whose run no longer answers though its container is running"
             if record.kind == _LEASE:
                 snapshot.leases.append(Posted(record.claim, user))
             elif record.kind == _RESERVATION:
@@ -142,7 +142,9 @@ class EngineLeaseStore:
                     raise self._unheard[name]
                 found = self._engine.find("check a lease", partial(self._engine.api.inspect_volume, name))
                 if found is None and name in self._own:
-                    raise BackendError("the cell's lease lapsed while this run was out of touch", cause="engine")
+                    raise BackendError(
+                        "the cell's lease expired while this run could not reach the engine", cause="engine"
+                    )
 
     def close(self) -> None:
         self._closed.set()

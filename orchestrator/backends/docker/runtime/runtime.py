@@ -186,7 +186,7 @@ class DockerRuntime(Runtime):
         try:
             self._containers.remove_own()
         except BackendError as error:
-            self._context.steps.notice(f"containers may be left, which the next run removes: {error}")
+            self._context.steps.notice(f"some containers may not have been removed; the next run removes them: {error}")
         self._leases.close()
 
 

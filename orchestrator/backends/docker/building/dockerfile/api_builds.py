@@ -43,5 +43,5 @@ def _build(engine: Engine, request: BuildRequest, context: IO[bytes], log: Log) 
     try:
         follow("build the Dockerfile", lambda: engine.api.build(decode=True, rm=True, forcerm=True, **options), log)
     except StoreError:  # The SDK asks the helper for every login that it has.
-        remedy = "mend it, or take it out of Docker's config.json"
+        remedy = "repair it, or remove it from Docker's config.json"
         raise BackendError(f"Docker's credential helper is missing or fails; {remedy}", cause="host") from None
