@@ -1,31 +1,51 @@
-"""Take the README's picture of report.html from a run's results. Needs Chromium.
+"""Make the README's picture: run tools/screenshot_project on stand-in GPUs, and photograph report.html.
 
-python tools/screenshot.py .hwmatrix/runs/<time> docs/report.png
+python tools/screenshot.py docs/report.png
+
+The run is real, on the host backend. The GPUs are only entries in an inventory, and the failure is staged.
+Needs Chromium, and pytest beside hwmatrix.
 """
 
 import argparse
+import os
+import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
-from orchestrator.report.files import write_reports
-from orchestrator.results.gather import gather
+from orchestrator.errors import Exit
+
+PROJECT = Path(__file__).parent / "screenshot_project"
+SIZE = "1200,742"
+VIEW = "theme=light&rows=dtype&columns=hardware"
+
+
+def run_project(scratch: Path) -> Path:
+    """Gives its report.html. In a copy and with a history of its own, no earlier run shows in it."""
+    project = shutil.copytree(PROJECT, scratch / "project")
+    settings = {
+        "HWMATRIX_INVENTORY": str(project / "inventory.yaml"),
+        "HWMATRIX_HISTORY": str(scratch / "history.db"),
+        "HWMATRIX_HOME": str(scratch / "home"),
+        "HWMATRIX_LOCK_DIR": str(scratch / "locks"),
+    }
+    command = [sys.executable, "-m", "orchestrator", "run", "--jobs", "2", "--out", "out"]
+    code = subprocess.run(command, cwd=project, env=os.environ | settings, check=False).returncode
+    if code != Exit.FAILED:
+        sys.exit(f"the run should end with the staged failure, but exited with {code}")
+    return project / "out" / "report.html"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("picture", type=Path)
-    parser.add_argument("--state", default="theme=light", help="what follows # in the page's address")
-    parser.add_argument("--size", default="1200,860", help="width,height")
-    options = parser.parse_args()
+    picture = parser.parse_args().picture.absolute()
     with tempfile.TemporaryDirectory() as scratch:
-        results, folder = gather([options.results], Path(scratch, "report"))
-        write_reports(results, folder)
+        page = run_project(Path(scratch))
         browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars", f"--user-data-dir={scratch}/profile"]
-        picture = [f"--window-size={options.size}", f"--screenshot={options.picture.absolute()}"]
-        address = f"{(folder / 'report.html').as_uri()}#{options.state}"
-        subprocess.run([*browser, *picture, address], check=True, capture_output=True)
+        shot = ["--disable-lcd-text", f"--window-size={SIZE}", f"--screenshot={picture}"]
+        subprocess.run([*browser, *shot, f"{page.as_uri()}#{VIEW}"], check=True, capture_output=True)
 
 
 if __name__ == "__main__":

@@ -48,13 +48,13 @@ function findingCard(finding) {
   return el("section.card.finding", {},
     el("div.row", {}, el("h2", {}, finding.title), el("span.faint.end", {}, finding.place)),
     el("pre", {}, finding.evidence.join("\n")),
+    pieces && el(finding.cells.length > 1 ? "p.common.warn" : "p", {}, pieces),
     finding.standings.map((line) => el("p.standing", {}, el("strong", {}, "History: "), line)),
     finding.sites.length && el("p.faint", {}, `On ${finding.sites.slice(0, 8).join(", ")}${finding.sites.length > 8 ? ", …" : ""}`),
-    pieces && el("p", {}, pieces),
     links,
     more,
     finding.repro && copyable(finding.repro),
-    finding.rule.length && folded("A rule that expects it", copyable(finding.rule.join("\n"))),
+    finding.rule.length && folded("A rule that marks it as an expected failure", copyable(finding.rule.join("\n"))),
     finding.tests.length > 1 && folded(`${finding.tests.length} tests`, el("pre", {}, finding.tests.join("\n"))),
     finding.detail && folded("Traceback", el("pre", {}, finding.detail)));
 }
