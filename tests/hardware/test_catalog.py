@@ -73,7 +73,7 @@ def test_every_bad_entry_is_reported_with_its_place():
         "turned": ({"like": "a100", "vendor": "amd"}, "that of 'a100' is nvidia"),
         "greedy": ({"like": "a100", "match": ("*",)}, "expected words of the model"),
         "a/b": ({"like": "a100"}, "a name is made of"),
-        "cpu": ({"like": "a100"}, "the CPU's"),
+        "cpu": ({"like": "a100"}, "reserved for the CPU"),
         "hen": ({"like": "egg"}, "hen -> egg -> hen"),
         "egg": ({"like": "hen"}, "egg -> hen -> egg"),
     }

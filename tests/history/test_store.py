@@ -136,16 +136,14 @@ def test_the_side_files_of_the_first_release_are_taken_over(tmp_path):
     (folder / "failed.json").write_text(json.dumps(["t4-unit", "a100-unit"]))
     (folder / "last").write_text("/old/results.json")
     history = history_of(results, tmp_path)
-    assert (str(history.last_results()), set(history.open_failures())) == (
-        "/old/results.json",
-        {"t4-unit", "a100-unit"},
-    )
+    assert str(history.last_results()) == "/old/results.json"
+    assert set(history.open_failures()) == {"t4-unit", "a100-unit"}
     assert history.durations() == {"t4-unit": 7, "a100-unit": 1}
 
     history.remember(results, tmp_path / "results.json")
     add(night(-1, "c0", ran(a=BOOM)))
 
-    assert not any(folder.iterdir())
+    assert [file.name for file in folder.iterdir()] == ["open-failures.json"]
     assert (history.last_results(), set(history.open_failures())) == (tmp_path / "results.json", {"t4-unit"})
     assert history.durations() == {"t4-unit": 7, "a100-unit": 5}
 

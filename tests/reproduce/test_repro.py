@@ -78,7 +78,7 @@ def test_pins_overrule_the_file_and_install_and_bring_no_junk(project, index, tm
     again, said = repro(project, "unit", "--from", project.out)
 
     assert again["packages"] == {"bolt": "1.0", "gear": "1.0", "mine": "0.2", "pip": "25.0", "pytest": "9.0"}
-    assert "not pinned, as they are not a plain name and version" in said
+    assert "not pinned, since they have no plain version" in said
     assert "package junk: 1.0 -> (none)" in said
     assert not marker.exists()
 

@@ -61,7 +61,7 @@ def test_a_file_that_the_matrix_names_must_be_a_recipe(project):
         ("pakage: x", ":1: .*did you mean 'package'"),
         ("package: x\ncuda: [", ":2: not valid YAML"),
         ("package: x==1", ":1: .*versions come from the matrix"),
-        ("package: x\ncuda: {index: 'u/{{mayor}}'}", ":2: .*did you mean 'major'"),
+        ("package: x\ncuda: {index: 'u/{{majro}}'}", ":2: .*did you mean 'major'"),
         ("package: x\nbase: {args: {A: b}}", "either `dockerfile` or `builtin`"),
         ("releases:\n  '>=2': {}", ":2: '>=2' is not a version or a range"),
         ("releases:\n  2: {python: py3}", ":2: 'py3' is not a version or a range"),

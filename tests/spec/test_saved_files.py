@@ -68,7 +68,7 @@ NAMED = {
     "belongs under 'matrix'": (2, "matrix: {a: 1}\nexclude: [a = 1]"),
     "belongs under 'defaults' or 'suites' or 'rules'": (1, "timeout: 5"),
     "unexpected '≥'": (1, "rules: [{when: cc ≥ 8.0, skip: x}]"),
-    "plain quotes": (1, "rules: [{when: hardware = “a100”, skip: x}]"),
+    "straight quotes": (1, "rules: [{when: hardware = “a100”, skip: x}]"),
     "write 'and' in lower case": (1, "rules: [{when: cc > 7 AND cc < 9, skip: x}]"),
     "write 'feature = bf16'": (1, "profiles: {p: bf16}"),
     "(once filled in for a100-n_x-unit)": (2, "matrix: {hardware: a100, n: [1, x]}\ndefaults: {gpus: '{{n}}'}"),

@@ -119,7 +119,7 @@ def test_a_silent_run_keeps_its_gpus_only_while_its_container_runs(person, base_
         assert "unstarted" not in waiting.blockers()
         assert not asleep.engine.api.containers(all=True, filters={"name": unstarted.name})
         asleep.store.confirm("running")
-        with pytest.raises(BackendError, match="lapsed"):
+        with pytest.raises(BackendError, match="lease expired"):
             asleep.store.confirm("unstarted")
         asleep.engine.api.kill(running.name)
         assert wait_for(waiting.poll).gpus == GPUS
