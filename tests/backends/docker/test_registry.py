@@ -18,6 +18,7 @@ from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.bases import Bases, ChosenBase
 from orchestrator.backends.docker.building.stacks import Layer, Stacks
 from orchestrator.backends.docker.engine.connection import Engine
+from orchestrator.cli.main import main
 from orchestrator.errors import BackendUnavailable
 from orchestrator.packages.layers import Packages
 from orchestrator.plan.cell import Retry
@@ -284,3 +285,18 @@ def test_a_pushed_install_serves_until_a_file_that_it_may_have_copied_changes(ma
     tester.write("notes", "second")
     assert "second" in tester.log(cell_of(tester))
     assert "holds copies of source files that have changed" in tester.last.stderr
+
+
+def test_the_reason_for_falling_back_is_printed_once(project, base, monkeypatch, capsys):
+    monkeypatch.setattr(layout, "BOOTSTRAP_IMAGE", f"absent-{base}")
+    monkeypatch.chdir(project.root)
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        project.write("images/toy.yaml", f"package: pytest\nbase: 127.0.0.1:{refusing.getsockname()[1]}/absent:1")
+        write_matrix(project, {"a": ":"}, backend=["docker", "host"], matrix={"toy": pytest.__version__})
+        assert main(["run", "--out", str(project.out)]) == 0
+    summary, progress = capsys.readouterr()
+    assert progress.count("retrying") == 2
+    assert (summary + progress).count("connection refused") == 1
+    assert "Note: using the host backend instead of docker\n" in summary
+    assert "connection refused" in project.results()["notices"][0]
