@@ -71,6 +71,8 @@ class BackendContext:
     rebuild: bool = False
     #: Whether to look unpinned packages up again, and replace the layers for which the answer has changed.
     refresh: bool = False
+    #: Whether the registry's layers come before those of the same name on this machine.
+    pull: bool = False
     #: Whether the environments are for other machines, such as the nodes of a cluster.
     for_other_machines: bool = False
 

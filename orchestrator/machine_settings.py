@@ -4,8 +4,8 @@ import functools
 import os
 import re
 import stat
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -106,3 +106,23 @@ def expanded(path: str | Path) -> Path:
 def machine_settings() -> MachineSettings:
     """Read once for each command."""
     return MachineSettings(MappingProxyType(dict(os.environ)))
+
+
+@contextmanager
+def with_variables(**values: str | None) -> Iterator[None]:
+    """For a command that runs another in this process. None unsets a variable."""
+    before = {name: os.environ.get(name) for name in values}
+    _set_variables(values)
+    try:
+        yield
+    finally:
+        _set_variables(before)
+
+
+def _set_variables(values: Mapping[str, str | None]) -> None:
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    machine_settings.cache_clear()

@@ -15,6 +15,7 @@ EXECUTORS = {
     "slurm": "orchestrator.executors.slurm.executor:SlurmExecutor",
     "kubernetes": "orchestrator.executors.kubernetes.executor:KubernetesExecutor",
 }
+CLUSTERS = [name for name in EXECUTORS if name != "local"]
 #: What `run --job-attempts` does, inside a Slurm job.
 SLURM_WORKER = "orchestrator.executors.slurm.worker:work_in_job"
 #: Makes a base image where no registry is in reach.

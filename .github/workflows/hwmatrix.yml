@@ -1,25 +1,30 @@
 # Written by `hwmatrix init --ci github`. The jobs come from the matrix file, so this one seldom has to change.
+# A pull request runs the profile `pr`, as far as it changed anything, and fails only for what is new.
+# The main branch and every night run everything, and carry the history on in an artifact.
 name: hwmatrix
 
 env:
   # What pip installs as hwmatrix: a requirement, a URL or a path. Empty: the runners have it.
   HWMATRIX_PACKAGE: "."
-  # What a push or a pull request runs, such as a profile's name. Empty: every cell. Comments choose for themselves.
+  # Only these cells run, unless a comment asks for others. Empty: every cell.
   HWMATRIX_SELECT: "cpu"
-  # Set this repository variable to build each image once, on a CPU runner.
+  # Set this repository variable to build each image once, `install` included, on a CPU runner.
   HWMATRIX_REGISTRY: ${{ vars.HWMATRIX_REGISTRY }}
   # The labels of that runner, with commas. Empty: ubuntu-latest, whose 14 GB of disk are too few for a large image.
   HWMATRIX_BUILD_RUNNER: ""
 
 on:
   push:
-    branches: [main, master]
+    branches: ["main", "master"]
   pull_request:
   issue_comment:
     types: [created]
+  schedule:
+    - cron: "17 2 * * *"
   workflow_dispatch:
 
 permissions:
+  actions: read
   contents: read
 
 concurrency:
@@ -44,6 +49,7 @@ jobs:
     outputs:
       commit: ${{ steps.decide.outputs.commit }}
       head: ${{ steps.decide.outputs.head }}
+      target: ${{ steps.decide.outputs.target }}
       trusted: ${{ steps.decide.outputs.trusted }}
     steps:
       - id: decide
@@ -66,21 +72,22 @@ jobs:
           with open(os.environ["GITHUB_EVENT_PATH"], encoding="utf-8") as file:
               event = json.load(file)
           commit, trusted = os.environ["GITHUB_SHA"], True
-          head = event.get("pull_request", {}).get("head")
+          pull = event.get("pull_request")
           if comment := event.get("comment"):
               if comment["user"].get("type") == "Bot" or not re.search(COMMAND, re.sub(INERT, "", comment["body"])):
                   sys.exit(0)
               if ask(f"collaborators/{comment['user']['login']}/permission")["permission"] not in ("admin", "write"):
                   sys.exit("Only those who may push to this repository can start its tests.")
-              head = ask(f"pulls/{event['issue']['number']}")["head"]
-              if not head["repo"]:
+              pull = ask(f"pulls/{event['issue']['number']}")
+              if not (head := pull["head"])["repo"]:
                   sys.exit("The fork of this pull request was deleted.")
               commit, trusted = head["sha"], head["repo"]["full_name"] == repository
               if not trusted and head["repo"]["pushed_at"] >= comment["created_at"]:
                   sys.exit("The fork was pushed to after the comment. Read what is new, and comment again.")
           with open(os.environ["GITHUB_OUTPUT"], "a") as file:
               print(f"commit={commit}", file=file)
-              print(f"head={head['sha'] if head else ''}", file=file)
+              print(f"head={pull['head']['sha'] if pull else ''}", file=file)
+              print(f"target={pull['base']['ref'] if pull else ''}", file=file)
               print(f"trusted={'yes' if trusted else ''}", file=file)
 
   plan:
@@ -92,10 +99,7 @@ jobs:
       builds: ${{ steps.plan.outputs.builds }}
     steps:
       - uses: actions/checkout@v7
-        with:
-          ref: ${{ needs.gate.outputs.commit }}
-          persist-credentials: false
-          submodules: recursive
+        with: {ref: "${{ needs.gate.outputs.commit }}", fetch-depth: 0, submodules: recursive, persist-credentials: false}
       - name: Install hwmatrix
         run: |
           mkdir -p .hwmatrix
@@ -112,18 +116,13 @@ jobs:
           fi
           echo "$PWD/.hwmatrix/tool/path" >> "$GITHUB_PATH"
       - id: plan
-        name: Plan the jobs
-        env:
-          COMMENT: ${{ github.event.comment.body }}
         run: |
-          choice=("$HWMATRIX_SELECT")
-          if [ -n "$COMMENT" ]; then choice=(--comment="$COMMENT"); fi
-          tests=$(hwmatrix ci github "${choice[@]}")
-          echo "tests=$tests" >> "$GITHUB_OUTPUT"
-          if [ -n "$HWMATRIX_REGISTRY" ]; then
-            builds=$(hwmatrix ci github --builds --build-runner="$HWMATRIX_BUILD_RUNNER" "${choice[@]}") || [ $? = 5 ]
-            echo "builds=$builds" >> "$GITHUB_OUTPUT"
-          fi
+          hwmatrix pipeline plan github >> "$GITHUB_OUTPUT"
+        env:
+          HWMATRIX_TARGET: ${{ needs.gate.outputs.target }}
+          HWMATRIX_API_TOKEN: ${{ github.token }}
+      - uses: actions/upload-artifact@v7
+        with: {name: plan, path: .hwmatrix/plan, include-hidden-files: true, overwrite: true, retention-days: 7}
 
   build:
     name: build ${{ matrix.name }}
@@ -135,140 +134,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v7
-        with:
-          ref: ${{ needs.gate.outputs.commit }}
-          persist-credentials: false
-          submodules: recursive
-      - name: Install hwmatrix
-        run: |
-          mkdir -p .hwmatrix
-          echo '*' > .hwmatrix/.gitignore
-          if [ -n "${HWMATRIX_PACKAGE:-}" ]; then
-            python3 -m venv --clear .hwmatrix/tool
-            .hwmatrix/tool/bin/python -m pip install --quiet "$HWMATRIX_PACKAGE"
-            mkdir .hwmatrix/tool/path
-            ln -s ../bin/hwmatrix .hwmatrix/tool/path/
-            PATH="$PWD/.hwmatrix/tool/path:$PATH"
-          elif ! command -v hwmatrix > /dev/null; then
-            echo 'This runner has no hwmatrix; set HWMATRIX_PACKAGE to where pip can get hwmatrix, such as git+https://HOST/PATH@COMMIT' >&2
-            exit 2
-          fi
-          echo "$PWD/.hwmatrix/tool/path" >> "$GITHUB_PATH"
-      - name: Log in to the registry
-        if: vars.HWMATRIX_REGISTRY && needs.gate.outputs.trusted
-        env:
-          REGISTRY_USER: ${{ vars.HWMATRIX_REGISTRY_USER }}
-          REGISTRY_PASSWORD: ${{ needs.gate.outputs.trusted && secrets.HWMATRIX_REGISTRY_PASSWORD || '' }}
-        run: |
-          [ -n "$REGISTRY_PASSWORD" ] || exit 0
-          # In the job's own folder, so that the next job on this machine does not find it.
-          runners_config=${DOCKER_CONFIG:-$HOME/.docker}
-          export DOCKER_CONFIG="$RUNNER_TEMP/docker"
-          mkdir -p "$DOCKER_CONFIG"
-          chmod 700 "$DOCKER_CONFIG"
-          for entry in "$runners_config"/*; do
-            if [ -e "$entry" ] && [ "${entry##*/}" != config.json ]; then ln -sf "$entry" "$DOCKER_CONFIG"; fi
-          done
-          if [ -z "${DOCKER_HOST:-}${DOCKER_CONTEXT:-}" ] && [ -r "$runners_config/config.json" ]; then
-            DOCKER_CONTEXT=$(sed -n 's/.*"currentContext": *"\([^"]*\)".*/\1/p' "$runners_config/config.json")
-            export DOCKER_CONTEXT
-          fi
-          echo "DOCKER_CONFIG=$DOCKER_CONFIG" >> "$GITHUB_ENV"
-          echo "DOCKER_CONTEXT=${DOCKER_CONTEXT:-}" >> "$GITHUB_ENV"
-          printenv REGISTRY_PASSWORD | docker login "${HWMATRIX_REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin
-      - name: Build and push
-        env:
-          SELECT: ${{ matrix.select }}
-        run: |
-          hwmatrix images push "$SELECT"
-
-  test:
-    name: test ${{ matrix.name }}
-    needs: [gate, plan, build]
-    # Without a pushed image, a job builds its own.
-    if: ${{ !cancelled() && needs.plan.result == 'success' }}
-    strategy:
-      fail-fast: false
-      matrix: ${{ fromJSON(needs.plan.outputs.tests) }}
-    runs-on: ${{ matrix.runner }}
-    steps:
-      - uses: actions/checkout@v7
-        with:
-          ref: ${{ needs.gate.outputs.commit }}
-          persist-credentials: false
-          submodules: recursive
-      - name: Install hwmatrix
-        run: |
-          mkdir -p .hwmatrix
-          echo '*' > .hwmatrix/.gitignore
-          if [ -n "${HWMATRIX_PACKAGE:-}" ]; then
-            python3 -m venv --clear .hwmatrix/tool
-            .hwmatrix/tool/bin/python -m pip install --quiet "$HWMATRIX_PACKAGE"
-            mkdir .hwmatrix/tool/path
-            ln -s ../bin/hwmatrix .hwmatrix/tool/path/
-            PATH="$PWD/.hwmatrix/tool/path:$PATH"
-          elif ! command -v hwmatrix > /dev/null; then
-            echo 'This runner has no hwmatrix; set HWMATRIX_PACKAGE to where pip can get hwmatrix, such as git+https://HOST/PATH@COMMIT' >&2
-            exit 2
-          fi
-          echo "$PWD/.hwmatrix/tool/path" >> "$GITHUB_PATH"
-      - name: Log in to the registry
-        if: vars.HWMATRIX_REGISTRY && needs.gate.outputs.trusted
-        env:
-          REGISTRY_USER: ${{ vars.HWMATRIX_REGISTRY_USER }}
-          REGISTRY_PASSWORD: ${{ needs.gate.outputs.trusted && secrets.HWMATRIX_REGISTRY_PASSWORD || '' }}
-        run: |
-          [ -n "$REGISTRY_PASSWORD" ] || exit 0
-          # In the job's own folder, so that the next job on this machine does not find it.
-          runners_config=${DOCKER_CONFIG:-$HOME/.docker}
-          export DOCKER_CONFIG="$RUNNER_TEMP/docker"
-          mkdir -p "$DOCKER_CONFIG"
-          chmod 700 "$DOCKER_CONFIG"
-          for entry in "$runners_config"/*; do
-            if [ -e "$entry" ] && [ "${entry##*/}" != config.json ]; then ln -sf "$entry" "$DOCKER_CONFIG"; fi
-          done
-          if [ -z "${DOCKER_HOST:-}${DOCKER_CONTEXT:-}" ] && [ -r "$runners_config/config.json" ]; then
-            DOCKER_CONTEXT=$(sed -n 's/.*"currentContext": *"\([^"]*\)".*/\1/p' "$runners_config/config.json")
-            export DOCKER_CONTEXT
-          fi
-          echo "DOCKER_CONFIG=$DOCKER_CONFIG" >> "$GITHUB_ENV"
-          echo "DOCKER_CONTEXT=${DOCKER_CONTEXT:-}" >> "$GITHUB_ENV"
-          printenv REGISTRY_PASSWORD | docker login "${HWMATRIX_REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin
-      - name: Run the cells
-        env:
-          SELECT: ${{ matrix.select }}
-          FOLDER: ${{ strategy.job-index }}-${{ github.run_attempt }}
-        run: |
-          # 5: all of this job's tests were skipped. The report fails if that is so in every job.
-          hwmatrix run "$SELECT" --require-hardware --out "$RUNNER_TEMP/results/$FOLDER" || {
-            code=$?
-            [ "$code" = 5 ] || exit "$code"
-          }
-      - name: Pack the files whose names an upload refuses
-        if: always()
-        env:
-          FOLDER: ${{ strategy.job-index }}-${{ github.run_attempt }}
-        run: |
-          cd "$RUNNER_TEMP/results/$FOLDER" || exit 0
-          find . -name $'*[":<>|*?\r\n]*' -prune -print0 > "$RUNNER_TEMP/odd"
-          [ ! -s "$RUNNER_TEMP/odd" ] || tar --null --files-from "$RUNNER_TEMP/odd" --remove-files -cf odd-names.tar
-      - uses: actions/upload-artifact@v7
-        if: always()
-        with:
-          include-hidden-files: true
-          name: results-${{ strategy.job-index }}-${{ github.run_attempt }}
-          path: ${{ runner.temp }}/results
-
-  report:
-    needs: [gate, plan, test]
-    if: ${{ !cancelled() && needs.plan.result == 'success' }}
-    runs-on: ubuntu-latest
-    steps:
-      - uses: actions/checkout@v7
-        with:
-          ref: ${{ needs.gate.outputs.commit }}
-          persist-credentials: false
-          submodules: recursive
+        with: {ref: "${{ needs.gate.outputs.commit }}", fetch-depth: 0, submodules: recursive, persist-credentials: false}
       - name: Install hwmatrix
         run: |
           mkdir -p .hwmatrix
@@ -285,19 +151,90 @@ jobs:
           fi
           echo "$PWD/.hwmatrix/tool/path" >> "$GITHUB_PATH"
       - uses: actions/download-artifact@v8
-        with:
-          pattern: results-*
-          merge-multiple: true
-          path: ${{ runner.temp }}/results
-      - name: Merge the results
+        with: {name: plan, path: .hwmatrix/plan}
+      - run: exec hwmatrix pipeline build "$JOB"
+        env:
+          JOB: ${{ matrix.name }}
+          HWMATRIX_REGISTRY_USER: ${{ vars.HWMATRIX_REGISTRY_USER }}
+          HWMATRIX_REGISTRY_PASSWORD: ${{ needs.gate.outputs.trusted && secrets.HWMATRIX_REGISTRY_PASSWORD || '' }}
+
+  test:
+    name: test ${{ matrix.name }}
+    needs: [gate, plan, build]
+    # Without a pushed image, a job builds its own.
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.tests }}
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.plan.outputs.tests) }}
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v7
+        with: {ref: "${{ needs.gate.outputs.commit }}", fetch-depth: 0, submodules: recursive, persist-credentials: false}
+      - name: Install hwmatrix
         run: |
-          hwmatrix report "$RUNNER_TEMP"/results/* --out "$RUNNER_TEMP/report"
+          mkdir -p .hwmatrix
+          echo '*' > .hwmatrix/.gitignore
+          if [ -n "${HWMATRIX_PACKAGE:-}" ]; then
+            python3 -m venv --clear .hwmatrix/tool
+            .hwmatrix/tool/bin/python -m pip install --quiet "$HWMATRIX_PACKAGE"
+            mkdir .hwmatrix/tool/path
+            ln -s ../bin/hwmatrix .hwmatrix/tool/path/
+            PATH="$PWD/.hwmatrix/tool/path:$PATH"
+          elif ! command -v hwmatrix > /dev/null; then
+            echo 'This runner has no hwmatrix; set HWMATRIX_PACKAGE to where pip can get hwmatrix, such as git+https://HOST/PATH@COMMIT' >&2
+            exit 2
+          fi
+          echo "$PWD/.hwmatrix/tool/path" >> "$GITHUB_PATH"
+      - uses: actions/download-artifact@v8
+        with: {name: plan, path: .hwmatrix/plan}
+      - run: exec hwmatrix pipeline test "$JOB"
+        env:
+          JOB: ${{ matrix.name }}
+          HWMATRIX_REGISTRY_USER: ${{ vars.HWMATRIX_REGISTRY_USER }}
+          HWMATRIX_REGISTRY_PASSWORD: ${{ needs.gate.outputs.trusted && secrets.HWMATRIX_REGISTRY_PASSWORD || '' }}
       - uses: actions/upload-artifact@v7
         if: always()
         with:
+          name: results-${{ strategy.job-index }}-${{ github.run_attempt }}
+          path: .hwmatrix/results
           include-hidden-files: true
-          name: report-${{ github.run_attempt }}
-          path: ${{ runner.temp }}/report
+
+  report:
+    needs: [gate, plan, test]
+    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7
+        with: {ref: "${{ needs.gate.outputs.commit }}", fetch-depth: 0, submodules: recursive, persist-credentials: false}
+      - name: Install hwmatrix
+        run: |
+          mkdir -p .hwmatrix
+          echo '*' > .hwmatrix/.gitignore
+          if [ -n "${HWMATRIX_PACKAGE:-}" ]; then
+            python3 -m venv --clear .hwmatrix/tool
+            .hwmatrix/tool/bin/python -m pip install --quiet "$HWMATRIX_PACKAGE"
+            mkdir .hwmatrix/tool/path
+            ln -s ../bin/hwmatrix .hwmatrix/tool/path/
+            PATH="$PWD/.hwmatrix/tool/path:$PATH"
+          elif ! command -v hwmatrix > /dev/null; then
+            echo 'This runner has no hwmatrix; set HWMATRIX_PACKAGE to where pip can get hwmatrix, such as git+https://HOST/PATH@COMMIT' >&2
+            exit 2
+          fi
+          echo "$PWD/.hwmatrix/tool/path" >> "$GITHUB_PATH"
+      - uses: actions/download-artifact@v8
+        with: {name: plan, path: .hwmatrix/plan}
+      - uses: actions/download-artifact@v8
+        with: {pattern: results-*, path: .hwmatrix/results, merge-multiple: true}
+      - run: hwmatrix pipeline report
+        env:
+          HWMATRIX_API_TOKEN: ${{ github.token }}
+      - uses: actions/upload-artifact@v7
+        if: always()
+        with: {name: "report-${{ github.run_attempt }}", path: .hwmatrix/report, include-hidden-files: true}
+      # Later runs ask GitHub whose artifact this is, and take only that of a push or a night on the main branch.
+      - uses: actions/upload-artifact@v7
+        if: always() && hashFiles('.hwmatrix/history/*')
+        with: {name: hwmatrix-history, path: .hwmatrix/history, include-hidden-files: true, overwrite: true, retention-days: 30}
 
   # The one job that may write, so it runs none of the tested code. Require the status `hwmatrix` before a merge:
   # GitHub counts a skipped job as a pass, and does not show a comment's run on the pull request.

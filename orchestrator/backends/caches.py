@@ -1,6 +1,7 @@
 """The folders that outlast a run: which one a job gets, and the variables that point into it."""
 
 import json
+import re
 from pathlib import Path
 
 from orchestrator.machine_settings import machine_settings
@@ -35,14 +36,15 @@ def cache_name(root: Path, *users: object) -> str:
 
 def cache_scope() -> str:
     """Runs of different scopes share no cache. It is empty for a project's own code."""
-    return machine_settings().environ.get("HWMATRIX_CACHE_SCOPE") or ("forks" if _may_be_of_a_fork() else "")
+    return machine_settings().environ.get("HWMATRIX_CACHE_SCOPE") or ("forks" if may_be_of_a_fork() else "")
 
 
-def _may_be_of_a_fork() -> bool:
+def may_be_of_a_fork() -> bool:
     variable = machine_settings().environ.get
     if variable("CI_MERGE_REQUEST_SOURCE_PROJECT_ID") != variable("CI_MERGE_REQUEST_PROJECT_ID"):
         return True
-    if variable("BUILDKITE_PULL_REQUEST_REPO") not in (None, "", variable("BUILDKITE_REPO")):
+    asking = variable("BUILDKITE_PULL_REQUEST_REPO")
+    if asking and _repository(asking) != _repository(variable("BUILDKITE_REPO", "")):
         return True
     event = variable("GITHUB_EVENT_NAME", "")
     if not event.startswith("pull_request"):
@@ -52,3 +54,8 @@ def _may_be_of_a_fork() -> bool:
         return bool(head["repo"]["full_name"] != variable("GITHUB_REPOSITORY"))
     except (OSError, ValueError, LookupError, TypeError):
         return True
+
+
+def _repository(address: str) -> str:
+    """Buildkite may name one repository by ssh for the pipeline, and by https for a pull request."""
+    return re.sub(r"^(\w+://)?([^@/]+@)?|\.git$", "", address).replace(":", "/").lower()

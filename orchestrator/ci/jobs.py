@@ -71,9 +71,10 @@ def plan_tests(
     known = [durations[cell.id] for cell in cells if cell.id in durations]
     usual = median(known) if known else 1.0
     seconds = {cell.id: max(durations.get(cell.id, usual), 0.001) for cell in cells}
-    longest = max(_SECONDS_WORTH_A_JOB, *seconds.values(), sum(seconds.values()) / system.most_jobs)
     chunks = _chunks(cells, system, times, seconds)
     are_split = {chunk.cells[0].id for chunk in chunks}
+    indivisible = [*(chunk.seconds for chunk in chunks), *(seconds[name] for name in seconds.keys() - are_split)]
+    longest = max(_SECONDS_WORTH_A_JOB, *indivisible, sum(seconds.values()) / system.most_jobs)
     batches = []
     for group in _alike([cell for cell in cells if cell.id not in are_split], system):
         count = math.ceil(sum(seconds[cell.id] for cell in group) / longest) if known else 1
@@ -91,9 +92,8 @@ def plan_builds(cells: Sequence[Cell], system: System, runner: Runner = ()) -> l
 
     It goes to `runner`, or else to that of a cell which needs the image and no GPU, or else to the system's CPU runner.
     """
-    portable = (cell for cell in cells if cell.hardware.arch in (None, "x86_64"))
     batches = []
-    for group in _grouped(portable, image_key):
+    for group in _grouped(filter(is_portable, cells), image_key):
         without_gpu = (system.runner_of(cell) for cell in group if not cell.settings.gpus)
         batches.append(_Batch([replace(group[0], cut=None)], runner or next(without_gpu, system.cpu_runner), 1))
     pools = _grouped(batches, lambda batch: batch.runner)
@@ -101,6 +101,11 @@ def plan_builds(cells: Sequence[Cell], system: System, runner: Runner = ()) -> l
     for pool in pools:
         merged += _balanced(pool, max(1, _MOST_BUILD_JOBS // len(pools)), lambda batch: batch.seconds)
     return _jobs(merged, lambda index: "")
+
+
+def is_portable(cell: Cell) -> bool:
+    """Whether a usual CPU runner can build its image."""
+    return cell.hardware.arch in (None, "x86_64")
 
 
 def _alike(cells: Sequence[Cell], system: System) -> list[list[Cell]]:

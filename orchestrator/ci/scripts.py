@@ -7,6 +7,8 @@ from orchestrator.ci.jobs import CiJob
 from orchestrator.errors import Exit
 from orchestrator.source.checkout import repository_top
 
+PLAN = ".hwmatrix/plan"
+HISTORY = ".hwmatrix/history"
 RESULTS = ".hwmatrix/results"
 REPORT = ".hwmatrix/report"
 SET_THE_PACKAGE = "set HWMATRIX_PACKAGE to where pip can get hwmatrix, such as git+https://HOST/PATH@COMMIT"
@@ -24,25 +26,6 @@ if [ -n "${{HWMATRIX_PACKAGE:-}}" ]; then
 elif ! command -v hwmatrix > /dev/null; then
   echo 'This runner has no hwmatrix; {SET_THE_PACKAGE}' >&2
   exit {Exit.USAGE.value}
-fi"""
-
-
-def own_docker_config(folder: str) -> str:
-    """Moves DOCKER_CONFIG to `folder`, which is shell text, for a login that must not outlast the job.
-
-    All else comes along: the context says where a rootless or remote engine is, and plugins and keys lie there too.
-    """
-    return f"""\
-runners_config=${{DOCKER_CONFIG:-$HOME/.docker}}
-export DOCKER_CONFIG="{folder}"
-mkdir -p "$DOCKER_CONFIG"
-chmod 700 "$DOCKER_CONFIG"
-for entry in "$runners_config"/*; do
-  if [ -e "$entry" ] && [ "${{entry##*/}}" != config.json ]; then ln -sf "$entry" "$DOCKER_CONFIG"; fi
-done
-if [ -z "${{DOCKER_HOST:-}}${{DOCKER_CONTEXT:-}}" ] && [ -r "$runners_config/config.json" ]; then
-  DOCKER_CONTEXT=$(sed -n 's/.*"currentContext": *"\\([^"]*\\)".*/\\1/p' "$runners_config/config.json")
-  export DOCKER_CONTEXT
 fi"""
 
 
@@ -64,3 +47,8 @@ def run(job: CiJob, file: str, folder: str) -> str:
 
 def report() -> str:
     return f"hwmatrix report {RESULTS}/* --out {REPORT}"
+
+
+def stage(name: str, job: CiJob | None = None) -> str:
+    """In a generated pipeline, where the plan says what each job does."""
+    return shlex.join(["hwmatrix", "pipeline", name, *([job.name] if job else [])])

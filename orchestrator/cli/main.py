@@ -29,6 +29,7 @@ COMMANDS = {
     "history": "say what fails since when, what is flaky, and which GPU is suspect",
     "classify": "name the cause of a failure from its log",
     "ci": "print jobs for a CI system",
+    "pipeline": "run one stage of the pipeline that init wrote",
     "images": "build, push, bootstrap or prune images",
     "doctor": "say what this machine can run, and how to fix what it cannot",
     "schema": "print the JSON Schema of matrix.yaml",

@@ -43,6 +43,7 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="look for newer releases of unpinned packages, and rebuild if there are any",
     )
+    environments.add_argument("--pull", action="store_true", help="prefer the registry's images to this machine's")
     under(parser, OUTPUT).add_argument(
         "-v", "--verbose", action="store_true", help="show the output of builds and cells as it comes"
     )
@@ -104,6 +105,7 @@ def build_options_of(project: Project, options: argparse.Namespace, out: Path | 
         jobs=options.jobs,
         rebuild=options.rebuild,
         refresh=options.refresh,
+        pull=options.pull,
         cell_output=options.verbose,
         build_output=options.verbose,
     )

@@ -1,7 +1,7 @@
 """On GitHub Actions: a folded log for each cell, annotations on failing lines, and the step summary."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -23,10 +23,15 @@ def publish(results: Results, folder: Path, environ: Mapping[str, str], file: Te
     if environ.get("GITHUB_ACTIONS") != "true":
         return
     print_lines(chain(_log_groups(results, folder), _annotations(results)), file)
+    add_to_summary(lambda room: render_markdown(results, outline(results), room), environ, file)
+
+
+def add_to_summary(render: Callable[[int], bytes], environ: Mapping[str, str], file: TextIO) -> None:
+    """`render` is told how many bytes still fit."""
     if summary := environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(summary, "ab") as page:
-                page.write(b"\n" + render_markdown(results, outline(results), LIMIT - page.tell() - 1))
+                page.write(b"\n" + render(LIMIT - page.tell() - 1))
         except OSError as error:
             # As in a container that lacks the runner's folder. That must not change the outcome of the run.
             print_lines([_command("warning", f"The step summary {summary} was not written: {error.strerror}")], file)

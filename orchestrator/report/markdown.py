@@ -30,15 +30,25 @@ def render_markdown(results: Results, told: Outline, limit: int = LIMIT) -> byte
     return b"".join(kept) + (_CUT if cut and limit >= len(_CUT) else b"")
 
 
+def render_notes(outcome: str, reason: str, notes: Iterable[str]) -> bytes:
+    """Where nothing ran, and so there are no results."""
+    return f"## hwmatrix: {outcome}\n\n{_text(reason)}\n\n{_list(notes)}\n".encode()
+
+
+def _list(items: Iterable[str]) -> str:
+    return "\n".join(f"- {_text(item)}" for item in items)
+
+
 def _blocks(results: Results, told: Outline) -> Iterator[str]:
     yield f"## hwmatrix: {told.outcome}"
+    yield from (f"**{heading}:** {_text(text)}" for heading, text in told.news)
     yield told.counts
     if (why := explain_exit(results)) and why not in told.remarks:
         yield f"**{_text(why)}**"
     if results.cells:
         yield "\n".join(f"| {' | '.join(line)} |" for line in _table(make_grid(results.cells)))
     if told.remarks:
-        yield "\n".join(f"- {_text(remark)}" for remark in told.remarks)
+        yield _list(told.remarks)
     for finding in told.findings:
         yield "\n\n".join(_finding(finding))
 

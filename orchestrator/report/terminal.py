@@ -51,6 +51,9 @@ def _styled(line: Line, console: "Console | None") -> str:
 def _lines(results: Results, folder: Path, width: int) -> Iterator[Line]:
     told = outline(results)
     yield []
+    if told.news:
+        yield from ([(f"{heading}: ", "strong"), (text, "")] for heading, text in told.news)
+        yield []
     if results.cells:
         yield from _grid_lines(make_grid(results.cells), width)
     for finding in told.findings:

@@ -23,6 +23,7 @@ class RunOptions:
     fail_fast: bool = False
     rebuild: bool = False
     refresh: bool = False
+    pull: bool = False
     require_hardware: bool = False
     cached: bool = False
     #: Whether the passes of a run that was stopped are kept, as under --failed.

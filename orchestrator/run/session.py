@@ -99,6 +99,7 @@ class RunSession:
             stop=self.stop,
             rebuild=self.options.rebuild,
             refresh=self.options.refresh,
+            pull=self.options.pull,
             for_other_machines=copy is not None,
         )
 

@@ -10,17 +10,17 @@ from packaging.direct_url import DirectUrl, DirectUrlValidationError
 from orchestrator.version import VERSION
 
 
-def own_requirement() -> str | None:
+def own_requirement(extras: str = "") -> str | None:
     """The release or commit that this hwmatrix was installed from, if a runner could fetch it too."""
     with suppress(metadata.PackageNotFoundError, DirectUrlValidationError, ValueError):
         note = metadata.distribution("hwmatrix").read_text("direct_url.json")
         if not note:
-            return f"hwmatrix=={VERSION}"
-        return _from_repository(DirectUrl.from_dict(json.loads(note)))
+            return f"hwmatrix{extras}=={VERSION}"
+        return _from_repository(DirectUrl.from_dict(json.loads(note)), extras)
     return None
 
 
-def _from_repository(origin: DirectUrl) -> str | None:
+def _from_repository(origin: DirectUrl, extras: str) -> str | None:
     url = urlsplit(origin.url)
     if origin.vcs_info is None or origin.vcs_info.vcs != "git" or url.scheme not in ("https", "http", "ssh", "git"):
         return None
@@ -28,4 +28,4 @@ def _from_repository(origin: DirectUrl) -> str | None:
     user = f"{url.username}@" if url.scheme == "ssh" and url.username else ""
     folder = f"#subdirectory={origin.subdirectory}" if origin.subdirectory else ""
     address = f"{url.scheme}://{user}{url.netloc.rpartition('@')[2]}{url.path}@{origin.vcs_info.commit_id}{folder}"
-    return None if "$" in address else f"hwmatrix @ git+{address}"
+    return None if "$" in address else f"hwmatrix{extras} @ git+{address}"

@@ -5,22 +5,29 @@ import sys
 from pathlib import Path
 
 from orchestrator.ci import comments, scripts
+from orchestrator.ci.services.github import HISTORY_ARTIFACT
 from orchestrator.ci.systems import buildkite, gitlab
 from orchestrator.errors import InputError
 from orchestrator.scaffold.package import own_requirement
+from orchestrator.source.checkout import repository_top
+from orchestrator.source.commits import branch_named
 
 PATHS = {"github": ".github/workflows/hwmatrix.yml", "gitlab": ".gitlab-ci.yml", "buildkite": ".buildkite/pipeline.yml"}
+_EXTRAS: dict[str | None, str] = {"kubernetes": "[kubernetes]"}
 
 
-def pipeline_file(system: str, matrix: Path, *, package: str | None = None, select: str = "") -> str:
+def pipeline_file(
+    system: str, matrix: Path, *, package: str | None = None, select: str = "", cluster: str | None = None
+) -> str:
     """The text of a CI system's pipeline for a matrix file.
 
-    `package` is what pip installs as hwmatrix, and `select` what a push runs. Neither may hold a `$`.
+    `package` is what pip installs as hwmatrix, and `select` what may run. Neither may hold a `$`. With `cluster`,
+    one job runs every cell there.
     """
     file = scripts.file_option(matrix)
     if "$" in file or not file.isprintable():
         raise InputError(f"{matrix}: a pipeline cannot name a path with a $ or a control character; rename it")
-    if not (package := package or own_requirement()):
+    if not (package := package or own_requirement(_EXTRAS.get(cluster, ""))):
         print(f"note: in {PATHS[system]}, {scripts.SET_THE_PACKAGE}, unless the runners have it", file=sys.stderr)
     return render(
         f"{system}.yml",
@@ -28,10 +35,19 @@ def pipeline_file(system: str, matrix: Path, *, package: str | None = None, sele
         select=select,
         file=file,
         install=buildkite.literal(scripts.INSTALL) if system == "buildkite" else scripts.INSTALL,
-        own_docker_config=scripts.own_docker_config("$RUNNER_TEMP/docker"),
-        image=gitlab.IMAGE,
+        cluster=cluster,
+        on=f" --on {cluster}" if cluster else "",
+        branches=_main_branches(matrix),
+        history=HISTORY_ARTIFACT,
+        gitlab=gitlab,
         comments=comments,
     )
+
+
+def _main_branches(matrix: Path) -> list[str]:
+    """A workflow cannot say "the default branch", so it names the usual ones and that of the clone's origin."""
+    default = branch_named(repository_top(matrix.absolute().parent), "refs/remotes/origin/HEAD")
+    return list(dict.fromkeys(["main", "master", *([default] if default and "$" not in default else [])]))
 
 
 def render(template: str, **values: object) -> str:

@@ -23,6 +23,11 @@ def change_since(ref: str, matrix_file: Path) -> Change:
     return Change(ref, [os.path.relpath(file, root) for file in files], matrix_file.name)
 
 
+def base_of_change(ref: str, matrix_file: Path) -> str:
+    top = repository_top(matrix_file.parent)
+    return _merge_base(top, ref, resolve(top, "HEAD") or "")
+
+
 def _merge_base(top: Path, ref: str, head: str) -> str:
     commit = resolve(top, ref)
     base = commit and merge_base(top, commit, head)

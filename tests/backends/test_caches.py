@@ -63,6 +63,7 @@ def test_what_was_used_longest_ago_goes_whole(tmp_path):
         ({"GITHUB_EVENT_NAME": "issue_comment"}, None, "forks"),
         ({"BUILDKITE_REPO": "team/lib", "BUILDKITE_PULL_REQUEST_REPO": ""}, None, ""),
         ({"BUILDKITE_REPO": "team/lib", "BUILDKITE_PULL_REQUEST_REPO": "other/lib"}, None, "forks"),
+        ({"BUILDKITE_REPO": "git@a.org:b/c.git", "BUILDKITE_PULL_REQUEST_REPO": "https://a.org/b/c.git"}, None, ""),
         ({"HWMATRIX_CACHE_SCOPE": "release"}, None, "release"),
     ],
 )

@@ -24,7 +24,7 @@ def gate(project):
 
     def run(event, permission="write", source="fork/lib", pushed=BEFORE):
         head = {"sha": "abc", "repo": source and {"full_name": source, "pushed_at": pushed}}
-        project.write("repos/team/lib/pulls/7", json.dumps({"head": head}))
+        project.write("repos/team/lib/pulls/7", json.dumps({"head": head, "base": {"ref": "main"}}))
         project.write("repos/team/lib/collaborators/someone/permission", json.dumps({"permission": permission}))
         output = project.write("output", "")
         variables = {
@@ -49,16 +49,17 @@ def comment(body="/ci cpu"):
 
 
 def test_a_push_and_a_pull_request_test_their_own_commit(gate):
-    assert gate({}) == (0, {"commit": "main", "head": "", "trusted": "yes"})
-    assert gate({"pull_request": {"head": {"sha": "abc"}}}) == (0, {"commit": "main", "head": "abc", "trusted": "yes"})
+    assert gate({}) == (0, {"commit": "main", "head": "", "target": "", "trusted": "yes"})
+    event = {"pull_request": {"head": {"sha": "abc"}, "base": {"ref": "release"}}}
+    assert gate(event) == (0, {"commit": "main", "head": "abc", "target": "release", "trusted": "yes"})
 
 
 def test_a_maintainer_starts_a_fork_without_secrets(gate):
-    assert gate(comment()) == (0, {"commit": "abc", "head": "abc", "trusted": ""})
+    assert gate(comment()) == (0, {"commit": "abc", "head": "abc", "target": "main", "trusted": ""})
 
 
 def test_a_branch_of_the_repository_is_trusted(gate):
-    assert gate(comment(), source="team/lib", pushed=AFTER) == (0, {"commit": "abc", "head": "abc", "trusted": "yes"})
+    assert gate(comment(), source="team/lib", pushed=AFTER)[1]["trusted"] == "yes"
 
 
 def test_prose_checks_nothing_out(gate):

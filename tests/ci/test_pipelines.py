@@ -1,11 +1,13 @@
-import subprocess
 import tarfile
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
+import docker
 import pytest
 from support.ci_players import PLAYERS, GitHub, GitLab
-from support.registry import forget, running_registry
+from support.history import commit, git
+from support.registry import PASSWORD, USER, forget, running_registry, tiny_image
 from support.runs import write_matrix
 from support.wheelhouse import make_wheel, private_index
 
@@ -24,10 +26,9 @@ MATRIX = """
 """
 
 
-def commit(project):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for words in (["init", "--quiet"], ["add", "."], [*identity, "commit", "--quiet", "--message", "start"]):
-        subprocess.run(["git", *words], cwd=project.root, check=True)
+def init(project, system, *words):
+    assert main(["init", "--ci", system, "-f", str(project.root), *words]) == 0
+    commit(project.root)
 
 
 def statuses(results):
@@ -35,29 +36,43 @@ def statuses(results):
 
 
 @pytest.mark.parametrize("player", PLAYERS)
-def test_a_pipeline_equals_a_local_run_and_misses_a_withheld_job(project, tmp_path, player):
+def test_a_pipeline_equals_a_local_run_and_misses_a_lost_job(project, tmp_path, player):
     project.write("matrix.yaml", MATRIX)
-    assert main(["init", "--ci", player.system, "-f", str(project.root)]) == 0
-    commit(project)
+    init(project, player.system)
     project.run()
-    pipeline = player(project.root, tmp_path)
-    artifacts = list(pipeline.fan_out())
-    assert len(artifacts) == 2
-    assert statuses(pipeline.merge(artifacts)) == statuses(project.results())
-    assert len(pipeline.merge(artifacts[1:], code=3)["cells"]) == 2
+    with player(project.root, tmp_path) as ci:
+        run = ci.push()
+        assert run.passed, run.log
+        assert len(run.stage("test")) == 2
+        assert statuses(run.results) == statuses(project.results())
+        ci.before_job = lambda name: not name.startswith("test graph")
+        run = ci.push()
+    assert [job.code for job in run.stage("report")] == [3]
+    assert len(run.results["cells"]) == 2
 
 
-def test_github_gets_no_file_name_that_it_would_refuse(project, tmp_path):
-    write_matrix(project, {"unit": 'cd "$HWMATRIX_OUT"; mkdir 12:00; touch 12:00/a "b?" plain'})
-    assert main(["init", "--ci", "github", "-f", str(project.root)]) == 0
-    commit(project)
-    pipeline = GitHub(project.root, tmp_path)
-    [folder] = pipeline.fan_out()
-    assert not list(folder.rglob("*[:?]*"))
-    with tarfile.open(folder / "0-" / "odd-names.tar") as archive:
+def test_github_gets_no_file_name_that_it_would_refuse_and_a_test_no_token(project, tmp_path):
+    command = 'test -z "$HWMATRIX_API_TOKEN" && cd "$HWMATRIX_OUT" && mkdir 12:00 && touch 12:00/a "b?" plain'
+    write_matrix(project, {"unit": command})
+    init(project, "github")
+    with GitHub(project.root, tmp_path, {"HWMATRIX_API_TOKEN": "token-of-the-service"}) as ci:
+        run = ci.push()
+    [packed] = ci.artifacts_of(run).glob("results-*/runs/*/odd-names.tar")
+    with tarfile.open(packed) as archive:
         assert sorted(Path(name).name for name in archive.getnames()) == ["12:00", "a", "b?"]
-    [cell] = pipeline.merge([folder])["cells"]
+    [cell] = run.results["cells"]
     assert [Path(name).name for name in cell["attempts"][0]["artifacts"]] == ["plain"]
+
+
+def test_one_job_runs_the_matrix_on_a_cluster(project, tmp_path, cluster):
+    write_matrix(project, {"unit": "true"}, matrix={"hardware": ["a100", "h100"]})
+    init(project, "github", "--on", "slurm")
+    with GitHub(project.root, tmp_path, project.env) as ci:
+        run = ci.night()
+    assert run.passed, run.log
+    assert [job.runner for job in run.stage("test")] == [["self-hosted", "slurm"]]
+    assert statuses(run.results) == {"a100-unit": "passed", "h100-unit": "passed"}
+    assert len({cell["attempts"][0]["node"] for cell in run.results["cells"]}) == 2
 
 
 def test_test_jobs_pull_what_the_build_job_pushed(project, base_image, tmp_path, tmp_path_factory):
@@ -74,21 +89,18 @@ def test_test_jobs_pull_what_the_build_job_pushed(project, base_image, tmp_path,
           - {{when: mode = graph, runner: big}}
         """,
     )
-    assert main(["init", "--ci", "gitlab", "-f", str(project.root)]) == 0
-    commit(project)
+    init(project, "gitlab")
 
-    class WithSeparateEngines(GitLab):
-        def after_builds(self):
+    def with_an_engine_of_its_own(job):
+        forget(tmp_path)
+        if job.startswith("test") and (index / name).exists():
             (index / name).rename(index / "gone")  # From here on, nothing can be installed.
-
-        def machine(self):
-            forget(tmp_path)
-            return super().machine()
 
     with running_registry(tmp_path_factory.mktemp("registry")) as registry, private_index(index, "sesame-open") as url:
         local = project.run(env={"PIP_INDEX_URL": url})
-        pipeline = WithSeparateEngines(project.root, tmp_path, registry.env() | {"PIP_INDEX_URL": url})
-        artifacts = list(pipeline.fan_out())
+        with GitLab(project.root, tmp_path, registry.env() | {"PIP_INDEX_URL": url}) as ci:
+            ci.before_job = with_an_engine_of_its_own
+            run = ci.push()
 
     def essence(cells):
         return {
@@ -96,7 +108,56 @@ def test_test_jobs_pull_what_the_build_job_pushed(project, base_image, tmp_path,
             for cell in cells
         }
 
-    assert essence(pipeline.merge(artifacts)["cells"]) == essence(local.values())
-    assert [len(list(folder.glob("**/builds/*local-copy*"))) for folder in artifacts] == [1, 1]
-    assert not any(list(folder.glob("**/builds/*layer-with*")) for folder in artifacts)
-    assert len(pipeline.merge(artifacts[1:], code=3)["cells"]) == 1
+    assert essence(run.results["cells"]) == essence(local.values())
+    assert [len(list(job.clone.glob("**/builds/*local-copy*"))) for job in run.stage("test")] == [1, 1]
+    assert not any(list(job.clone.glob("**/builds/*layer-with*")) for job in run.stage("test"))
+
+
+def test_install_runs_only_in_the_build_job(project, base_image, tmp_path, tmp_path_factory):
+    """Also for a pull request, and at night for a runner that still has the day's image of the same name."""
+    api, kept = docker.from_env().api, f"hwmatrix-test-kept:{uuid.uuid4().hex[:8]}"
+    runners_image = {}
+
+    def switch_engines(job):
+        forget(tmp_path)
+        ci.env["BUILT_BY"] = f"{job.partition(' ')[0]} of run {len(ci.runs)}"
+        ci.env.pop("HWMATRIX_HOME", None)
+        if job.startswith("test"):
+            ci.env["HWMATRIX_HOME"] = tmp_path / "the runner's home"
+            if runners_image:
+                api.tag(kept, *runners_image["name"].split(":"))
+
+    def built_by(run):
+        assert run.passed, run.log
+        [cell] = run.results["cells"]
+        return (run.report / cell["attempts"][0]["log"]).read_text().strip()
+
+    with (
+        tiny_image(f"hwmatrix-test-tiny:{uuid.uuid4().hex[:8]}") as image,
+        running_registry(tmp_path_factory.mktemp("registry")) as registry,
+        GitHub(project.root, tmp_path, {"DOCKER_CONFIG": tmp_path / "no login"}) as ci,
+    ):
+        # The value of `pass_env` is in no layer's name, and as a whole it is masked in logs.
+        install = 'set -- $BUILT_BY; echo "$4 $1" > built'
+        write_matrix(
+            project, {"unit": "cat built"}, backend="docker", image=image, install=install, pass_env="BUILT_BY"
+        )
+        init(project, "github")
+        git(project.root, "checkout", "-b", "change")
+        project.write("kernel.c", "")
+        commit(project.root)
+        ci.variables = {"HWMATRIX_REGISTRY": f"{registry.host}/team", "HWMATRIX_REGISTRY_USER": USER}
+        ci.secrets = {"HWMATRIX_REGISTRY_PASSWORD": PASSWORD}
+        ci.before_job = switch_engines
+        try:
+            assert built_by(ci.pull_request("change")) == "1 build"
+            ci.before_job = lambda job: job == "report" or switch_engines(job)
+            day = ci.push()
+            assert built_by(day) == "2 build"
+            runners_image.update(day.results["cells"][0]["image"])
+            api.tag(runners_image["id"], *kept.split(":"))
+            assert built_by(ci.night()) == "3 build"
+        finally:
+            with suppress(docker.errors.APIError):
+                api.remove_image(kept)
+            forget(tmp_path)

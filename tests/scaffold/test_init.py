@@ -132,13 +132,14 @@ def test_a_broken_project_file_is_named_and_nothing_is_written(project, monkeypa
     assert os.listdir() == [name]
 
 
+@pytest.mark.parametrize("cluster", [[], ["--on", "slurm"]], ids=["runners", "cluster"])
 @pytest.mark.parametrize("system", list(PATHS))
-def test_pipelines_are_valid_and_lie_at_the_top_of_the_repository(project, monkeypatch, system):
+def test_pipelines_are_valid_and_lie_at_the_top_of_the_repository(project, monkeypatch, system, cluster):
     monkeypatch.chdir(project.write("the lib's folder/keep", "").parent)
     (project.root / ".git").mkdir()
-    assert main(["init", "--ci", system]) == 0
+    assert main(["init", "--ci", system, *cluster]) == 0
     file = project.root / PATHS[system]
-    assert f"hwmatrix ci {system} --file='the lib'\"'\"'s folder/matrix.yaml'" in file.read_text()
+    assert f"hwmatrix pipeline plan {system} --file='the lib'\"'\"'s folder/matrix.yaml'" in file.read_text()
     check_workflows(file) if system == "github" else check_schema(system, file)
 
 

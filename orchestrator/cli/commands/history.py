@@ -11,6 +11,7 @@ from orchestrator.errors import Exit, InputError, Problem
 from orchestrator.history.analysis.overview import Overview
 from orchestrator.history.importing import import_results
 from orchestrator.history.project_history import History
+from orchestrator.history.pruning import prune
 from orchestrator.machine_settings import machine_settings
 from orchestrator.project import nearest_file, open_project
 from orchestrator.report.history.terminal import history_json, history_lines
@@ -29,12 +30,13 @@ Exits 0 whatever it finds. Every run on this machine adds to the history by itse
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [SEL ...] [--test PATTERN] [--json] [--html FILE]\n       %(prog)s add RESULTS ..."
+    parser.usage = "%(prog)s [SEL ...] [OPTIONS]\n       %(prog)s add RESULTS ..."
     add_words(parser)
     parser.add_argument(
         "--test", action="append", default=[], metavar="PATTERN", help="only these tests; * and ? are wildcards"
     )
     parser.add_argument("--html", type=Path, metavar="FILE", help="also draw it, as one file")
+    parser.add_argument("--prune", action="store_true", help="first drop the results that are too old to count")
     parser.add_argument("--json", action="store_true", help="print the state of every test and GPU as JSON")
 
 
@@ -44,6 +46,8 @@ def execute(options: argparse.Namespace) -> int:
     if options.html and options.html.is_dir():
         raise InputError(f"--html: {options.html} is a folder; name a file, such as history.html")
     project = project_of(options)
+    if options.prune:
+        _print([f"Dropped {counted(prune(), 'old result')} from {machine_settings().history}."], sys.stderr)
     overview = Overview(project, options.selection, options.test)
     if options.html:
         from orchestrator.report.history.page import render_history
@@ -64,8 +68,8 @@ def _add(options: argparse.Namespace) -> int:
     paths = [Path(word) for word in options.selection[1:]]
     if not paths:
         raise InputError("hwmatrix history add: name results files, or folders to search for them")
-    if options.test or options.html:
-        raise InputError("hwmatrix history add takes no --test or --html; give them to 'hwmatrix history' afterwards")
+    if options.test or options.html or options.prune:
+        raise InputError("hwmatrix history add takes no --test, --html or --prune; give them to 'hwmatrix history'")
     file = open_project(options.file).file if options.file else nearest_file()
     problems: list[Problem] = []
     imported = import_results(paths, History(file).project if file else None, problems)

@@ -32,7 +32,7 @@ examples:
 """
 
 T = TypeVar("T")
-_BUILD_OPTIONS = ("selection", "cover", "shard", "backend", "jobs", "rebuild", "refresh", "verbose")
+_BUILD_OPTIONS = ("selection", "cover", "shard", "backend", "jobs", "rebuild", "refresh", "pull", "verbose")
 _OPTIONS_OF = {"build": _BUILD_OPTIONS, "push": (*_BUILD_OPTIONS, "source"), "bootstrap": (), "prune": ("all",)}
 
 

@@ -24,18 +24,22 @@ EXAMPLES = """\
 examples:
   hwmatrix init                 matrix.yaml and noxfile.py, from this project's dependencies and this machine's GPUs
   hwmatrix init --ci github     and a workflow that plans, builds, tests and merges
+  hwmatrix init --ci github --on slurm   the same, with one job that runs the cells on a cluster
 
 A file that exists is left as it is."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ci", choices=list(PATHS), help="also write the pipeline for this CI system")
+    parser.add_argument("--on", choices=tables.CLUSTERS, help="with --ci: one job runs the cells on this cluster")
     parser.add_argument(
         "--backend", choices=list(tables.BACKENDS), help="write the file for this backend (default: docker, then venv)"
     )
 
 
 def execute(options: argparse.Namespace) -> int:
+    if options.on and not options.ci:
+        raise InputError(f"--on says where a pipeline runs its cells; add --ci with one of {', '.join(PATHS)}")
     matrix = Path(options.file or ".")
     if matrix.is_dir():
         matrix = next((matrix / name for name in FILE_NAMES if (matrix / name).exists()), matrix / FILE_NAMES[0])
@@ -49,7 +53,8 @@ def execute(options: argparse.Namespace) -> int:
     if options.ci:
         top = repository_top(root.resolve())
         remedy = "; to see what would be written, move it aside and run this again"
-        files[Path(os.path.relpath(top / PATHS[options.ci]))] = (partial(pipeline_file, options.ci, matrix), remedy)
+        pipeline = partial(pipeline_file, options.ci, matrix, cluster=options.on)
+        files[Path(os.path.relpath(top / PATHS[options.ci]))] = (pipeline, remedy)
     # All the texts come first, so that a mistake in the project leaves nothing half done.
     new = {path: text() for path, (text, _) in files.items() if not os.path.lexists(path)}
     if not new:

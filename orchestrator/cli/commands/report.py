@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator.cli.standings import add_baseline_options, weigh_report
@@ -9,6 +10,7 @@ from orchestrator.errors import InputError
 from orchestrator.report.closing import print_results
 from orchestrator.report.files import write_reports
 from orchestrator.results.gather import gather, is_merged
+from orchestrator.results.record import Results
 from orchestrator.results.store import FILE_NAME, save
 from orchestrator.run.folder import clear_rendered_reports
 from orchestrator.util.text import print_lines
@@ -33,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_baseline_options(parser)
 
 
-def execute(options: argparse.Namespace) -> int:
+def execute(options: argparse.Namespace, amend: Callable[[Results], None] = lambda results: None) -> int:
     out: Path | None = options.out
     if out and out.exists() and not out.is_dir():
         raise InputError(f"--out {out}: is a file; give a folder")
@@ -43,6 +45,7 @@ def execute(options: argparse.Namespace) -> int:
         if out and is_merged(out / FILE_NAME):
             clear_rendered_reports(out)  # They would pass for this merge's.
         raise
+    amend(results)
     weigh_report(results, options)
     if out:
         save(results, folder)

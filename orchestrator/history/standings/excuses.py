@@ -18,7 +18,9 @@ _UNFINISHED = "the cell did not run all of its commands and tests, or something 
 def objection_to_cell(cell: CellResult, own: Sequence[CellResult]) -> str | None:
     """`own` is each run's result for it. A failure can hide what would have come after it."""
     chunks = {result.chunk for result in own if result.chunk and result.attempts}
-    if any((index, count) not in chunks for _, count in chunks for index in range(1, count + 1)):
+    # A CI job answers for its own chunk, and the merge for all of them.
+    is_one_job = cell.chunk is not None and cell.origin is None
+    if not is_one_job and any((index, count) not in chunks for _, count in chunks for index in range(1, count + 1)):
         return "a chunk of the cell never reported"
     # The fold of the chunks may have found a proof missing that none of them lacks alone.
     of_chunks = [each for each in cell.attempts if each.chunk and each.cause and each.cause not in MACHINE_CAUSES]

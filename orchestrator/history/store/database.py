@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from zlib import error as ZlibError
 
@@ -48,18 +48,30 @@ def empty_store() -> Database:
 
 
 @contextmanager
-def writing() -> Iterator[Database]:
+def writing(*, checks_references: bool = True) -> Iterator[Database]:
     """One transaction, so that a writer that is killed leaves all of its work or none."""
     with _explained():
         path = machine_settings().history
         path.parent.mkdir(parents=True, exist_ok=True)
         with closing(_connect(path)) as database:
-            database.execute("PRAGMA foreign_keys = ON")
+            database.execute(f"PRAGMA foreign_keys = {int(checks_references)}")
             database.execute("BEGIN IMMEDIATE")
             if not _has_tables(database):
                 _create_tables(database)
             yield database
             database.execute("COMMIT")
+
+
+def is_sound() -> bool:
+    with suppress(StoreUnusable), reading() as database:
+        return bool(database.execute("PRAGMA quick_check").fetchall() == [("ok",)])
+    return False
+
+
+def compact() -> None:
+    """Gives the room of dropped rows back to the disk."""
+    with _explained(), closing(_connect(machine_settings().history)) as database:
+        database.execute("VACUUM")
 
 
 def _connect(path: Path | str) -> Database:

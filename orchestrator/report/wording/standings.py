@@ -4,9 +4,39 @@ from collections import defaultdict
 
 from orchestrator.results.analysis.failures import FailureGroup
 from orchestrator.results.analysis.shared_condition import Pattern
+from orchestrator.results.record import FAILING, Results, Standing
 from orchestrator.util.text import abbreviated_list, one_line, shorten
 
 _MOST_LINES = 5
+_HEADINGS: dict[Standing | None, str] = {
+    "new": "New in this change",
+    "unknown": "Failing, with no result at the base",
+    None: "Failing, with no test to blame",
+    "already-failing": "Already failing at the base",
+    "known-flaky": "Known to be flaky",
+}
+
+
+def is_new(distinct: FailureGroup) -> bool:
+    wanted = set(distinct.tests)
+    return any(test.standing == "new" and test.id in wanted for cell in distinct.cells for test in cell.tests)
+
+
+def news_of(results: Results) -> list[tuple[str, str]]:
+    """Empty where no failure was compared with a baseline."""
+    names: dict[Standing | None, dict[str, None]] = defaultdict(dict)
+    for cell in results.cells:
+        if cell.status in FAILING:
+            weighed = [test for test in cell.tests if test.status == "failed" and test.standing]
+            for test in weighed:
+                names[test.standing][test.id] = None
+            if not weighed:
+                names[None][cell.id] = None
+    if not any(names):
+        return []
+    news = [(heading, abbreviated_list(list(names[each]), 10)) for each, heading in _HEADINGS.items() if each in names]
+    is_all_known = all(cell.excused for cell in results.cells if cell.status in FAILING)
+    return [(_HEADINGS["new"], "nothing"), *news] if is_all_known else news
 
 
 def standing_lines(distinct: FailureGroup, pattern: Pattern | None) -> list[str]:

@@ -9,7 +9,7 @@ from orchestrator.report.grid import LOOKS
 from orchestrator.report.wording.advice import advise, machine_rivals
 from orchestrator.report.wording.costs import cost_remarks
 from orchestrator.report.wording.repro_command import repro_of
-from orchestrator.report.wording.standings import standing_lines
+from orchestrator.report.wording.standings import is_new, news_of, standing_lines
 from orchestrator.results.analysis.failures import FailureGroup, deciding_log, distinct_failures, evidence
 from orchestrator.results.analysis.machines import Sites, device_faults
 from orchestrator.results.analysis.shared_condition import PatternFinder
@@ -54,10 +54,12 @@ class Outline(NamedTuple):
     counts: str
     findings: list[Finding]
     remarks: list[str]
+    #: Against a baseline: a heading for each standing, with the failed tests that have it. What is new comes first.
+    news: list[tuple[str, str]]
 
 
 def outline(results: Results) -> Outline:
-    failures = sorted(distinct_failures(results), key=lambda distinct: all(cell.excused for cell in distinct.cells))
+    failures = sorted(distinct_failures(results), key=_can_wait)
     finder = PatternFinder(results.cells, failures[:_MOST_FINDINGS])
     sites = Sites(results)
     findings = [_finding(distinct, finder, sites) for distinct in failures[:_MOST_FINDINGS]]
@@ -66,7 +68,11 @@ def outline(results: Results) -> Outline:
     if len(failures) > len(findings):
         rest = counted(len(failures) - len(findings), "more distinct failure")
         remarks.insert(0, f"{rest}: see the cells in report.html.")
-    return Outline(_OUTCOMES[exit_code(results)], _counts(results), findings, remarks)
+    return Outline(_OUTCOMES[exit_code(results)], _counts(results), findings, remarks, news_of(results))
+
+
+def _can_wait(distinct: FailureGroup) -> tuple[bool, bool]:
+    return not is_new(distinct), all(cell.excused for cell in distinct.cells)
 
 
 def _counts(results: Results) -> str:

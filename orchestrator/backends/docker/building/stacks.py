@@ -117,7 +117,8 @@ class Stacks:
 
     def _start(self, base: ChosenBase, layers: Sequence[Layer], retry: Retry) -> Stack:
         here = self._here(base, layers)
-        return self._pull(base, layers, here, retry) or here or self._on(base, self._bases.get(base, retry))
+        pulled = self._pull(base, layers, None if self._context.pull else here, retry)
+        return pulled or here or self._on(base, self._bases.get(base, retry))
 
     def _on(self, base: ChosenBase, image: Image) -> Stack:
         origin = self._bases.origin(base) if image.name == base.name else layout.STAND_IN
