@@ -287,8 +287,8 @@ def test_a_pushed_install_serves_until_a_file_that_it_may_have_copied_changes(ma
     assert "holds copies of source files that have changed" in tester.last.stderr
 
 
-def test_the_reason_for_falling_back_is_printed_once(project, base, monkeypatch, capsys):
-    monkeypatch.setattr(layout, "BOOTSTRAP_IMAGE", f"absent-{base}")
+def test_the_reason_for_falling_back_is_printed_once(project, base_image, monkeypatch, capsys):
+    monkeypatch.setattr(layout, "BOOTSTRAP_IMAGE", f"absent-{base_image}")
     monkeypatch.chdir(project.root)
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
