@@ -1,4 +1,4 @@
-"""The two ways to start a command as several ranks."""
+"""The ways to start a command as several ranks."""
 
 from __future__ import annotations
 
@@ -8,15 +8,19 @@ import shlex
 import socket
 import sys
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
 from .plugin.hwmatrix_pytest import protocol
 from .processes import Stopped, Supervisor, find_program
 from .rank_log import RankLog
 
+if TYPE_CHECKING:
+    from .peers import Peers
+
 # A failed rank lingers, since mpirun would otherwise kill the others before the real error is known.
 _MPI_RANK = f"""
 export RANK="$OMPI_COMM_WORLD_RANK"
-export LOCAL_RANK="$RANK" {protocol.RANK_VARIABLE}="$RANK"
+export LOCAL_RANK="$RANK" ROLE_RANK="$RANK" {protocol.RANK_VARIABLE}="$RANK"
 _exits=$1; exec >>"$2/rank-$RANK.log" 2>&1; shift 2
 "$@"; _code=$?
 echo "$RANK $_code" >>"$_exits"
@@ -26,13 +30,16 @@ exit $_code
 
 
 class Launcher(ABC):
-    def __init__(self, supervisor: Supervisor, out: str, count: int, pin: bool) -> None:
+    def __init__(self, supervisor: Supervisor, out: str, count: int, pin: bool, node: int = 0, nodes: int = 1) -> None:
+        """`count` ranks are started here, and as many on each other node."""
         self.supervisor = supervisor
         self.out = out
-        self.count = count
+        self.node, self.nodes = node, nodes
+        self.count = count * nodes
+        self.own_ranks = range(count * node, count * (node + 1))
         self.shares = _share_cpus(_cpus_by_core(), count) if pin else []
-        #: One for each rank, in order, and then any of the launcher's own.
-        self.logs = [RankLog(os.path.join(out, f"rank-{rank}.log"), f"[rank {rank}] ") for rank in range(count)]
+        #: One for each of its own ranks, in order, and then any of the launcher's own.
+        self.logs = [RankLog(os.path.join(out, f"rank-{rank}.log"), f"[rank {rank}] ") for rank in self.own_ranks]
 
     @abstractmethod
     def start(self, argv: list[str], env: dict[str, str]) -> None: ...
@@ -44,25 +51,51 @@ class Launcher(ABC):
     @abstractmethod
     def finished(self) -> bool: ...
 
+    def tail(self, rank: int) -> str:
+        return self.logs[rank].tail()
+
+    def last_look(self) -> dict[int, int]:
+        """As `exits`, and brings every rank's `tail` up to date."""
+        exits = self.exits()
+        for log in self.logs:
+            log.catch_up()
+        return exits
+
     def own_failure(self) -> tuple[int | None, int, str] | None:
         """A failure that no rank's exit code shows: the rank if known, an exit code and the output."""
         return None
 
-    def _world(self) -> dict[str, str]:
+    def _master(self) -> tuple[str, int]:
+        """Where rank 0 is to listen."""
         with socket.socket() as probe:
             probe.bind(("", 0))
-            port = probe.getsockname()[1]
-        size = str(self.count)
-        return {"WORLD_SIZE": size, "LOCAL_WORLD_SIZE": size, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+            return "127.0.0.1", probe.getsockname()[1]
+
+    def _world(self) -> dict[str, str]:
+        """By torchrun's names."""
+        host, port = self._master()
+        place = {"NNODES": self.nodes, "NODE_RANK": self.node, "MASTER_ADDR": host, "MASTER_PORT": port}
+        world = {
+            **place,
+            **dict.fromkeys(("WORLD_SIZE", "ROLE_WORLD_SIZE"), self.count),
+            "LOCAL_WORLD_SIZE": len(self.own_ranks),
+            "GROUP_RANK": self.node,
+            "GROUP_WORLD_SIZE": self.nodes,
+            "ROLE_NAME": "default",
+        }
+        if self.nodes > 1 and len(self.own_ranks) == 1:
+            # The defaults of torchrun's own options. Without them, each node's would make a world of its own.
+            world.update((f"PET_{name}", value) for name, value in place.items())
+        return {name: str(value) for name, value in world.items()}
 
 
 class EnvLauncher(Launcher):
     def start(self, argv: list[str], env: dict[str, str]) -> None:
         env = {**env, **self._world()}
         self._ranks = {}
-        for rank, log in enumerate(self.logs):
-            own = dict.fromkeys(("RANK", "LOCAL_RANK", protocol.RANK_VARIABLE), str(rank))
-            cpus = self.shares[rank] if self.shares else None
+        for local, (rank, log) in enumerate(zip(self.own_ranks, self.logs)):
+            own = {**dict.fromkeys(("RANK", "ROLE_RANK", protocol.RANK_VARIABLE), str(rank)), "LOCAL_RANK": str(local)}
+            cpus = self.shares[local] if self.shares else None
             self._ranks[self.supervisor.spawn(argv, {**env, **own}, log, cpus)] = rank
 
     def exits(self) -> dict[int, int]:
@@ -70,6 +103,45 @@ class EnvLauncher(Launcher):
 
     def finished(self) -> bool:
         return len(self.exits()) == self.count
+
+
+class NodeLauncher(EnvLauncher):
+    """Starts one node's ranks, and answers for those of all the nodes. So each node comes to the same blame."""
+
+    def __init__(self, supervisor: Supervisor, out: str, count: int, pin: bool, peers: Peers) -> None:
+        super().__init__(supervisor, out, count, pin, peers.node, peers.count)
+        self._peers = peers
+        self._told: set[int] = set()
+        self._tails: dict[int, str] = {}
+
+    def exits(self) -> dict[int, int]:
+        for rank, code in super().exits().items():
+            if rank not in self._told:
+                self._told.add(rank)
+                self._peers.tell("exit", [rank, code, self._own_tail(rank) if code else ""])
+        return self._entered(self._peers.heard("exit"))
+
+    def tail(self, rank: int) -> str:
+        return self._tails.get(rank, "")
+
+    def last_look(self) -> dict[int, int]:
+        running = [[rank, self._own_tail(rank)] for rank in self.own_ranks if rank not in self._told]
+        of_nodes, exits = self._peers.gather(running, then="exit")
+        self._tails.update(pair for pairs in of_nodes for pair in pairs)
+        return self._entered(exits)
+
+    def _entered(self, exits: list[tuple[int, int, str]]) -> dict[int, int]:
+        self._tails.update((rank, tail) for rank, _, tail in exits)
+        return {rank: code for rank, code, _ in exits}
+
+    def _own_tail(self, rank: int) -> str:
+        log = self.logs[self.own_ranks.index(rank)]
+        log.catch_up()
+        return log.tail()
+
+    def _master(self) -> tuple[str, int]:
+        ports, _ = self._peers.gather(super()._master()[1])
+        return self._peers.host, ports[0]
 
 
 class MpiLauncher(Launcher):

@@ -7,13 +7,16 @@ import os
 import shlex
 import sys
 from contextlib import nullcontext
-from typing import Any, ContextManager, NoReturn
+from typing import TYPE_CHECKING, Any, ContextManager, NoReturn
 
 from . import environment, inline_output, inventory
 from .plugin.hwmatrix_pytest import protocol
 from .processes import Stopped, Supervisor, say, shell_argv
 from .rank_log import RankLog
 from .stack_dumps import StackDumps
+
+if TYPE_CHECKING:
+    from .peers import Peers
 
 
 class CellProcess:
@@ -31,6 +34,7 @@ class CellProcess:
         os.makedirs(self.records, exist_ok=True)
         self.journal = protocol.Journal(os.path.join(self.records, protocol.AGENT_JOURNAL))
         self.stack_dumps = StackDumps(self.records)
+        self.peers: Peers | None = None
         self.cache = self.env.get("HWMATRIX_CACHE", "")
         # Buffered output is lost in a crash, and otherwise lands after the traceback that should end the log.
         self.env.setdefault("PYTHONUNBUFFERED", "1")
@@ -51,8 +55,9 @@ class CellProcess:
 
             artifacts = Artifacts(self.job["artifacts"], self.out, self.journal)
         try:
+            self._meet_the_other_nodes()
             with self._using_the_cache():
-                code = self._run_canaries() or self._run_commands(commands)
+                code = self._of_any_node(self._run_canaries()) or self._run_commands(commands)
             self._record_runner_left_running()
             self._record_versions()
             return code
@@ -66,6 +71,17 @@ class CellProcess:
             if self.sends_output:
                 inline_output.send(self.out)
 
+    def _meet_the_other_nodes(self) -> None:
+        if self.job.get("meeting"):
+            from .peers import Peers
+
+            self.peers = Peers(self.job["meeting"], self.env, self.supervisor)
+            with self.supervisor.before_the_clock_starts():
+                self.peers.meet()
+
+    def _of_any_node(self, code: int) -> int:
+        return next(filter(None, self.peers.gather(code)[0]), 0) if self.peers else code
+
     def _using_the_cache(self) -> ContextManager[None]:
         if not self.job.get("cache_limit"):
             return nullcontext()
@@ -74,6 +90,9 @@ class CellProcess:
         return using(self.cache, self.job["cache_limit"])
 
     def _explain(self, stop: Stopped) -> None:
+        if self.peers:
+            self.peers.leave(stop.timed_out)
+            self.journal.write(stop.kind, text=str(stop))
         if stop.timed_out:
             self.journal.write("timeout")
             self.stack_dumps.request(self.supervisor.descendants())
@@ -150,11 +169,12 @@ class CellProcess:
         return 0
 
     def _run_ranks(self, argv: list[str], env: dict[str, str]) -> int:
-        from .launchers import EnvLauncher, MpiLauncher
+        from .launchers import EnvLauncher, Launcher, MpiLauncher, NodeLauncher
         from .ranks import run_ranks
 
+        common = self.supervisor, self.out, self.job["ranks"], self.job.get("pin_ranks", False)
         kind = MpiLauncher if self.job.get("launcher") == "mpi" else EnvLauncher
-        launcher = kind(self.supervisor, self.out, self.job["ranks"], self.job.get("pin_ranks", False))
+        launcher: Launcher = NodeLauncher(*common, self.peers) if self.peers else kind(*common)
         failure = run_ranks(launcher, argv, env)
         if failure is None:
             return 0

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import signal
 import time
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Iterator
 
 if TYPE_CHECKING:
     from .rank_log import RankLog
@@ -15,16 +16,19 @@ _PR_SET_CHILD_SUBREAPER = 36
 _TICK = 0.05
 #: Seconds from TERM to KILL, and from KILL to giving up on a process that is stuck in a driver.
 _GRACE = 2.0
-_TIMED_OUT = 124
+TIMED_OUT = 124
 
 
 class Stopped(Exception):
     """The cell must end now, whatever is running."""
 
+    #: The event that a node of several notes it by.
+    kind = "stopped"
+
     def __init__(self, reason: str, exit_code: int) -> None:
         super().__init__(reason)
         self.exit_code = exit_code
-        self.timed_out = exit_code == _TIMED_OUT
+        self.timed_out = exit_code == TIMED_OUT
 
 
 def emit(data: bytes, descriptor: int = 1) -> None:
@@ -60,6 +64,12 @@ class Supervisor:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *_STOP_SIGNALS})
         _adopt_orphans()
+
+    @contextmanager
+    def before_the_clock_starts(self) -> Iterator[None]:
+        timeout, self._timeout = self._timeout, None
+        yield
+        self._timeout, self._started = timeout, time.monotonic()
 
     def spawn(
         self, argv: list[str], env: dict[str, str], log: RankLog | None = None, cpus: list[int] | None = None
@@ -98,7 +108,7 @@ class Supervisor:
         if received and received.si_signo in _STOP_SIGNALS:
             raise Stopped(f"stopped by {_STOP_SIGNALS[received.si_signo]}", 128 + received.si_signo)
         if self._timeout is not None and time.monotonic() - self._started > self._timeout:
-            raise Stopped(f"timed out after {self._timeout:g} s", _TIMED_OUT)
+            raise Stopped(f"timed out after {self._timeout:g} s", TIMED_OUT)
         # PR_SET_PDEATHSIG would fire as soon as the parent's *thread* ended.
         if os.getppid() != self._parent:
             raise Stopped("stopped, since the run that started this cell is gone", 128 + signal.SIGHUP)

@@ -43,7 +43,7 @@ def run_ranks(launcher: Launcher, argv: list[str], env: dict[str, str]) -> Failu
     finally:
         for log in launcher.logs:
             log.close()
-    if failure:
+    if failure and failure.rank in (None, *launcher.own_ranks):
         who = "mpirun" if failure.rank is None else f"rank {failure.rank}"
         say(f"{who} failed first, with exit code {failure.exit_code}")
     return failure
@@ -62,22 +62,20 @@ def _watch(launcher: Launcher) -> None:
 
 
 def _blame(launcher: Launcher) -> Failure | None:
-    exits = launcher.exits()
-    for log in launcher.logs:
-        log.catch_up()
+    exits = launcher.last_look()
     running = [rank for rank in range(launcher.count) if rank not in exits]
     failed = [rank for rank, code in exits.items() if code]
     if failed:
         rank = _first_real_failure(launcher, exits)
         if rank is None:
             # The rank with the real error may have printed it and then hung on its way out.
-            outputs = {rank: launcher.logs[rank].tail() for rank in running}
+            outputs = {rank: launcher.tail(rank) for rank in running}
             hung = [rank for rank, output in outputs.items() if _TRACEBACK in output and not lost_its_peer(output)]
             rank = (hung or failed)[0]
         found: tuple[int | None, int, str] | None = (
             rank,
             exits.get(rank, exits[failed[0]]),
-            launcher.logs[rank].tail(),
+            launcher.tail(rank),
         )
     else:
         found = launcher.own_failure()
@@ -86,7 +84,7 @@ def _blame(launcher: Launcher) -> Failure | None:
     failure = Failure(*found, stopped=[rank for rank in running if rank != found[0]])
     for rank in failed:
         if rank != failure.rank and _is_own_failure(launcher, rank, exits[rank]):
-            failure.later.append((rank, exits[rank], launcher.logs[rank].tail()))
+            failure.later.append((rank, exits[rank], launcher.tail(rank)))
     return failure
 
 
@@ -95,8 +93,11 @@ def _first_real_failure(launcher: Launcher, exits: dict[int, int]) -> int | None
 
 
 def _is_own_failure(launcher: Launcher, rank: int, code: int) -> bool:
-    return code in _OWN_FAULTS or (code != 0 and not lost_its_peer(launcher.logs[rank].tail()))
+    return code in _OWN_FAULTS or (code != 0 and not lost_its_peer(launcher.tail(rank)))
 
 
 def lost_its_peer(output: str) -> bool:
-    return bool(_LOST_PEER.search(output.rpartition(_TRACEBACK)[2]))
+    *earlier, last = output.split(_TRACEBACK)
+    # torchrun ends in the same words whatever befell its workers.
+    own = (earlier[1:] or earlier) if earlier and "ChildFailedError" in last else [last]
+    return all(map(_LOST_PEER.search, own))

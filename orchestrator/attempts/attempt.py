@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import date
@@ -19,15 +20,18 @@ from orchestrator.attempts.events import Progress
 from orchestrator.attempts.jobs import has_full_canary, make_job, ranks_of, setting_of
 from orchestrator.attempts.keeping import Keeping
 from orchestrator.attempts.masking import keep_artifacts, masked_records
+from orchestrator.attempts.nodes import as_nodes, folders_of_nodes, gpus_of_nodes, run_on_nodes
 from orchestrator.attempts.work import Allocation, Work
 from orchestrator.backends.api import Backend
 from orchestrator.backends.job import Job, JobExit
 from orchestrator.causes.classify import Diagnosis, deserves_another_try, failures_in
 from orchestrator.errors import BackendError, Cancelled, JobCutShort, MissingMount, Refusal
+from orchestrator.hardware.model import Gpu
 from orchestrator.judging.attempt_record import AppliedVerdict, AttemptFailure, AttemptRecord
-from orchestrator.judging.job_records import done_file, read_records
+from orchestrator.judging.job_records import JobRecords, done_file, only_lost_its_peer, read_records
 from orchestrator.judging.judge import judge, only_tests_failed
 from orchestrator.judging.kept_passes import has_lost_a_rank
+from orchestrator.judging.nodes import weigh_nodes
 from orchestrator.judging.observation import Observation
 from orchestrator.judging.proofs.environment import wrong_when_built, wrong_when_run
 from orchestrator.judging.proofs.failures import failures_of_programs, failures_of_runners
@@ -74,7 +78,8 @@ class _AttemptRun:
         self._keeping = Keeping(work, setting)
         self._is_narrowed = is_narrowed(work.cell, bench.args)
         self._rules = [AppliedVerdict.of(rule) for rule in self._verdicts.tests]
-        self._ranks = ranks_of(work.cell, place.gpus) or 1
+        self._gpus_of_nodes = gpus_of_nodes(work.cell, place.gpus)
+        self._ranks = sum(ranks_of(work.cell, gpus) or 1 for gpus in self._gpus_of_nodes)
         self._tests = TestResults(self._rules, self._keeping.carried)
         #: What failed beside the tests in the jobs before a restart, which is no second chance.
         self._failed_before: list[Diagnosis] = []
@@ -131,7 +136,10 @@ class _AttemptRun:
         output = log.tail()
         diagnosis = diagnose_error(error, log, "start", retry)
         # A failure that was seen before the error is no less real for it.
-        tests, others = self._tests.failed_in_this_attempt(), self._failed_before + failures_in(output, retry.patterns)
+        printed = failures_in(output, retry.patterns)
+        if len(self._gpus_of_nodes) > 1:
+            printed = [failure for failure in printed if not only_lost_its_peer(failure.evidence)]
+        tests, others = self._tests.failed_in_this_attempt(), self._failed_before + printed
         if tests or others:
             return AttemptFailure.of(*others, tests=tests)
         is_unexplained = deserves_another_try(diagnosis, "start")
@@ -174,7 +182,8 @@ class _AttemptRun:
     def _run_job(self, log: LogFile, done: set[str]) -> Observation:
         bench, cell, gpus = self._bench, self._work.cell, self._place.gpus
         was_proven = bench.proven.covers(self._work, gpus)
-        job = self._job(done, canary=not was_proven)
+        jobs = as_nodes([self._job(own, done, canary=not was_proven) for own in self._gpus_of_nodes], cell)
+        job = jobs[0]
         restarts = self._attempt.restarts
         out = self._folder / (f"artifacts-{restarts + 1}" if restarts else "artifacts")
         out.mkdir()
@@ -182,13 +191,12 @@ class _AttemptRun:
         _log.debug("%s starts a job in %s", self._work, job.environment.name)
         try:
             with now_and_then(lambda: self._checkpoint(out)) if self._work.checkpoint else nullcontext():
-                job_exit = bench.backend.runtime.run(job, log.write, out)
-            records = masked_records(read_records(out), bench.secrets)
+                job_exit, records = self._run_and_read(jobs, log, out)
         except (JobCutShort, Cancelled):
             self._enter_tests(self._finished_in(out))
             raise
         finally:
-            for path, was_masked in keep_artifacts(out, bench.secrets).items():
+            for path, was_masked in keep_artifacts(out, self._folders(out), bench.secrets).items():
                 self._attempt.artifacts.append(str(path.relative_to(bench.out)))
                 self._attempt.masked += [str(path.relative_to(out))] if was_masked else []
         _log.debug("%s: %s, with %d tests reported", self._work, job_exit, len(records.tests))
@@ -202,9 +210,26 @@ class _AttemptRun:
         self._enter(seen)
         return seen
 
+    def _run_and_read(self, jobs: Sequence[Job], log: LogFile, out: Path) -> tuple[JobExit, JobRecords]:
+        runtime = self._bench.backend.runtime
+        if len(jobs) == 1:
+            return runtime.run(jobs[0], log.write, out), self._records_in(out)
+        endings = run_on_nodes(runtime, jobs, log.write, self._bench.secrets, out)
+        records = self._records_in(out)
+        self._record.node_at_fault, ending = weigh_nodes(endings, records, self._ranks // len(jobs))
+        if isinstance(ending, Exception):
+            raise ending
+        return ending, records
+
+    def _folders(self, out: Path) -> list[Path]:
+        return folders_of_nodes(out, len(self._gpus_of_nodes))
+
+    def _records_in(self, out: Path) -> JobRecords:
+        return masked_records(read_records(*self._folders(out)), self._bench.secrets)
+
     def _finished_in(self, out: Path) -> Observation:
         """Of a job that did not get to its end. The test that was running is not to blame."""
-        records = masked_records(read_records(out), self._bench.secrets)
+        records = self._records_in(out)
         finished = tuple(test for test in records.tests if test.outcome not in ("running", "not-run"))
         return Observation(JobExit(exit_code=1), replace(records, tests=finished), "", self._work.cell.settings)
 
@@ -212,7 +237,8 @@ class _AttemptRun:
         """The records are not masked yet, so they stay out of the run's folder."""
         work = self._work
         with tempfile.TemporaryDirectory() as folder:
-            self._bench.backend.runtime.copy_records(out, Path(folder))
+            for of_node, to in zip(self._folders(out), self._folders(Path(folder)), strict=True):
+                self._bench.backend.runtime.copy_records(of_node, to)
             seen = self._finished_in(Path(folder))
         is_wrong = wrong_when_run(work.cell, work.environment, seen.records) or has_lost_a_rank(
             seen.records, self._ranks
@@ -240,10 +266,10 @@ class _AttemptRun:
         record.lost_a_rank |= has_lost_a_rank(seen.records, self._ranks)
         record.wrong_version = record.wrong_version or wrong_when_run(work.cell, work.environment, seen.records)
 
-    def _job(self, done: set[str], *, canary: bool) -> Job:
+    def _job(self, gpus: Sequence[Gpu], done: set[str], *, canary: bool) -> Job:
         work, place = self._work, self._place
         args, rules = self._bench.args, self._verdicts.tests
-        job = make_job(work.cell, work.environment, place.gpus, args=args, rules=rules, canary=canary)
+        job = make_job(work.cell, work.environment, gpus, args=args, rules=rules, canary=canary)
         return replace(job, lease_descriptors=place.descriptors, files=job.files | done_file(done))
 
 

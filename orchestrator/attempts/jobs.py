@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from orchestrator.agent.plugin.hwmatrix_pytest import protocol
 from orchestrator.backends.job import Cache, Environment, Instructions, Job, TestRule, Workers
 from orchestrator.hardware.model import Gpu
@@ -20,14 +22,20 @@ from orchestrator.util.encoding import encode
 
 
 def need_of(cell: Cell) -> Need:
-    settings = cell.settings
+    """Of a machine that runs all of its nodes."""
+    settings, nodes = cell.settings, cell.settings.node_count
     return Need(
         hardware=cell.hardware.name,
-        gpus=settings.gpus,
+        gpus="all" if settings.gpus == "all" else settings.gpus * nodes,
         exclusive=settings.exclusive,
-        cpus=settings.cpus,
-        memory=settings.memory,
+        cpus=settings.cpus and settings.cpus * nodes,
+        memory=settings.memory and settings.memory * nodes,
+        nodes=nodes,
     )
+
+
+def one_node_of(cell: Cell) -> Cell:
+    return replace(cell, settings=replace(cell.settings, nodes=1)) if cell.settings.node_count > 1 else cell
 
 
 def setting_of(backend: str, cell: Cell, environment: Environment, gpus: Sequence[Gpu]) -> Setting:
@@ -59,12 +67,16 @@ def has_full_canary(cell: Cell) -> bool:
 
 
 def ranks_of(cell: Cell, gpus: Sequence[Gpu]) -> int | None:
-    return max(1, len(gpus)) if cell.settings.ranks == "per-gpu" else cell.settings.ranks
+    """On a node that has these GPUs."""
+    settings = cell.settings
+    if settings.ranks == "per-gpu":
+        return max(1, len(gpus))
+    return settings.ranks or (1 if settings.nodes and not settings.workers else None)
 
 
 def _files(cell: Cell) -> dict[str, bytes]:
     files = {}
-    if cell.for_baseline.goes_on and not cell.settings.ranks:  # Ranks wait for each other, so none may go on alone.
+    if cell.for_baseline.goes_on and not ranks_of(cell, ()):  # Ranks wait for each other, so none may go on alone.
         files[f"{protocol.RECORDS}/{protocol.FOR_BASELINE}"] = encode(cell.for_baseline)
     if cell.only and cell.only.ids:
         files[f"{protocol.RECORDS}/{protocol.ONLY}"] = encode(cell.only.ids)

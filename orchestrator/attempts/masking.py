@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -35,9 +36,10 @@ def masked_records(records: JobRecords, secrets: Secrets) -> JobRecords:
     )
 
 
-def keep_artifacts(out: Path, secrets: Secrets) -> dict[Path, bool]:
+def keep_artifacts(out: Path, of_nodes: Sequence[Path], secrets: Secrets) -> dict[Path, bool]:
     """Leaves in `out` only the files for the user. Gives their paths, and whether a secret was masked in each."""
-    shutil.rmtree(out / protocol.RECORDS, ignore_errors=True)
+    for folder in of_nodes:
+        shutil.rmtree(folder / protocol.RECORDS, ignore_errors=True)
     kept = {}
     for path in artifacts(out):
         was_masked = mask_file(path, secrets)

@@ -11,6 +11,7 @@ from orchestrator import tables
 from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.checks import Check
 from orchestrator.backends.job import Environment, Job, JobExit
+from orchestrator.backends.side_by_side import NodeEnding, NodeJob, side_by_side
 from orchestrator.errors import NotBuilt
 from orchestrator.hardware.model import Gpu
 from orchestrator.leases.store import LeaseStore
@@ -90,6 +91,21 @@ class Runtime(ABC):
 
         Raises `BackendError` if it did not start, or if its end or its output was not seen.
         """
+
+    def run_nodes(self, nodes: Sequence[NodeJob]) -> list[NodeEnding]:
+        """Runs the jobs of a cell's nodes at the same time, and gives how each ended. It raises nothing of theirs."""
+        return side_by_side(nodes, self.first_node_address(nodes[0].job), self.run, self.end)
+
+    def first_node_address(self, job: Job) -> str | None:
+        """Where the other nodes reach the first. None if it has a network of its own, and so knows best."""
+        return "127.0.0.1"
+
+    def end(self, out: Path) -> None:
+        """Called in another thread: sends SIGTERM to the agent of the job that is running for `out`, if there is one.
+
+        Without it, a node whose peer cannot start waits for all of `join_timeout`.
+        """
+        return
 
     def copy_records(self, out: Path, to: Path) -> None:
         """Called in another thread: the agent's records so far, of the job that is running for `out`. Or none."""

@@ -86,8 +86,8 @@ def launch(job: Job, places: Places, *, in_container: bool) -> Launch:
 
 
 def time_limit(job: Job) -> float | None:
-    timeout = job.instructions.timeout
-    return None if timeout is None else timeout + GRACE_SECONDS
+    timeout, meeting = job.instructions.timeout, job.instructions.meeting
+    return None if timeout is None else timeout + GRACE_SECONDS + (meeting.patience if meeting else 0)
 
 
 def secret_values(names: Iterable[str]) -> dict[str, str]:

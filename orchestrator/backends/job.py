@@ -4,6 +4,7 @@ import re
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from orchestrator.hardware.model import Gpu, Vendor
 from orchestrator.plan.cell import Cut, EnvChange, Mount
@@ -53,6 +54,21 @@ class Workers(Struct, frozen=True, kw_only=True):
     variable: str
 
 
+class Meeting(Struct, frozen=True, kw_only=True):
+    """How the agents of a cell's nodes find each other."""
+
+    #: From 0. None in a pod, which learns it from Kubernetes.
+    node: int | None
+    nodes: int
+    #: The first node lets in only those who know it.
+    token: str
+    #: Seconds.
+    patience: float
+    #: Where the first node listens. None and 0 leave that to it, and it says where once it does.
+    host: str | None = None
+    port: int = 0
+
+
 class Instructions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the agent is to do, which reaches it as JSON in $HWMATRIX_JOB."""
 
@@ -73,7 +89,9 @@ class Instructions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     patterns: tuple[str, ...] = ()
     test_timeout: float | None = None
     workers: Workers | None = None
+    #: On this node.
     ranks: int | None = None
+    meeting: Meeting | None = None
     launcher: Literal["env", "mpi"] = "env"
     #: Whether the launcher pins ranks to CPUs.
     pin_ranks: bool = False
@@ -135,6 +153,11 @@ class Job(Struct, frozen=True, kw_only=True):
     #: Whether to work in the project's own folder, and not in a copy.
     in_place: bool = False
     is_install: bool = False
+
+    def meeting_at(self, host: str | None, port: int = 0, **changes: Any) -> "Job":
+        assert self.instructions.meeting
+        meeting = replace(self.instructions.meeting, host=host, port=port, **changes)
+        return replace(self, instructions=replace(self.instructions, meeting=meeting))
 
     @property
     def builds_in_source(self) -> bool:

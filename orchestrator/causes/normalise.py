@@ -23,7 +23,7 @@ _PREFIXES = re.compile(
       | \d{1,4}\.\d{1,3}\ (?=\ *[A-Za-z])                                # BuildKit's summary
       | [\w.-]{1,60}[_-]\d+\ +\|\ ?                                      # Compose
       | (?:ERROR|CRITICAL)\ [\d-]{5}\ [\d:]{8}\ \[?[\w.]+:\d+\]\ ?       # a logger that heads each line of a traceback
-      | \[(?:rank\ ?|default)\d+\]:?\ ?                                  # torchrun, and hwmatrix itself
+      | \[(?:rank\ ?|default|node\ )\d+\]:?\ ?                           # torchrun, and hwmatrix itself
       | \[\d+(?:,\d+)?\]\ ?<std(?:out|err)>:\ ?                          # mpirun, horovodrun
       | \[\d+\]\                                                         # mpiexec -l
       | \ {0,3}\d{1,4}:\                                                 # srun -l, ctest -V

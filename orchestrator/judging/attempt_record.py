@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from orchestrator.causes.classify import Diagnosis, gravest
 from orchestrator.errors import Cause, Place, Refusal, is_excusable
@@ -143,6 +144,15 @@ class AttemptRecord(Struct, kw_only=True):
     min_tests: int = 0
     #: In a chunk, what its last job collected and took.
     share: Share | None = None
+    #: Of a cell with several nodes, the one that failed it.
+    node_at_fault: int = 0
+
+    def on_nodes(self, names: Sequence[str | None]) -> "AttemptRecord":
+        """With the cluster's names for them."""
+        if self.attempt is None:
+            return self
+        nodes = list(names) if len(names) > 1 else []
+        return replace(self, attempt=replace(self.attempt, node=names[self.node_at_fault], nodes=nodes))
 
     def is_flaky(self, finding: Finding) -> bool:
         """Whether a `flaky` rule covers it: on its test, or on the whole cell."""

@@ -62,6 +62,17 @@ class LaterRank(NamedTuple):
     output: str
 
 
+class NodeRecords(NamedTuple):
+    """What one of several nodes says of its own end."""
+
+    #: `absent` or `lost` if it was for want of a peer, `stopped` for a signal or the time limit, and None if it
+    #: ended by itself or was killed.
+    stop: str | None = None
+    reason: str = ""
+    canary_failed: bool = False
+    installed: Installed | None = None
+
+
 class JobRecords(Struct, frozen=True, kw_only=True):
     timed_out: bool = False
     canary: Literal["passed", "failed"] | None = None
@@ -69,6 +80,7 @@ class JobRecords(Struct, frozen=True, kw_only=True):
     commands_finished: int = 0
     #: The end of the output of the canary that failed, or of the rank that failed first.
     failed_output: str | None = None
+    failed_rank: int | None = None
     later_ranks: tuple[LaterRank, ...] = ()
     #: What the cell's Python had when the commands had ended, if its id names any version.
     installed: Installed | None = None
@@ -84,9 +96,27 @@ class JobRecords(Struct, frozen=True, kw_only=True):
     has_report: bool = False
     #: Why `tests` may be incomplete.
     problems: tuple[str, ...] = ()
+    #: Empty for a job on one node.
+    nodes: tuple[NodeRecords, ...] = ()
 
 
-def read_records(out: Path) -> JobRecords:
+class _Files(NamedTuple):
+    """What one $HWMATRIX_OUT holds."""
+
+    events: list[Event]
+    runs: list[PytestRun]
+    reports: list[list[ReportedTest]]
+    problems: list[str]
+    installed: Installed | None
+
+
+def read_records(*outs: Path) -> JobRecords:
+    """From the folder of each node."""
+    files = list(map(_read, outs))
+    return _of_all_nodes(files) if len(files) > 1 else gather_records(*files[0])
+
+
+def _read(out: Path) -> _Files:
     problems: list[str] = []
     records = list(_plain_files(out / protocol.RECORDS))
     journal, inventory = (out / protocol.RECORDS / name for name in (protocol.AGENT_JOURNAL, protocol.INSTALLED))
@@ -95,7 +125,47 @@ def read_records(out: Path) -> JobRecords:
     runs = read_pytest_runs(records, problems)
     stale = {out / event.path for event in events if event.event == "stale"}
     reports = _read_reports([path for path in artifacts(out) if path not in stale], out, problems)
-    return gather_records(events, runs, reports, problems, _installed(inventory) if inventory in records else None)
+    return _Files(events, runs, reports, problems, _installed(inventory) if inventory in records else None)
+
+
+def _of_all_nodes(nodes: Sequence[_Files]) -> JobRecords:
+    """As if their ranks had run on one. A command or a canary has passed only if it has on every node."""
+    own = [gather_records(node.events, []) for node in nodes]
+    ends = []
+    for node, records in zip(nodes, own, strict=True):
+        stop = next((event for event in node.events if event.event in ("absent", "lost", "stopped")), None)
+        ends.append(NodeRecords(stop and stop.event, stop.text if stop else "", records.canary == "failed", node.installed))
+        for run in node.runs if stop and not records.timed_out else ():
+            _forget_the_aftermath(run, is_to_blame=ends[-1].stop == "stopped")
+    canaries = {records.canary for records in own}
+    together = gather_records(
+        [event for node in nodes for event in node.events],
+        [run for node in nodes for run in node.runs],
+        [report for node in nodes for report in node.reports],
+        [f"on node {number}: {problem}" for number, node in enumerate(nodes) for problem in node.problems],
+    )
+    return replace(
+        together,
+        canary="failed" if "failed" in canaries else "passed" if canaries == {"passed"} else None,
+        commands_finished=min(records.commands_finished for records in own),
+        later_ranks=tuple(dict.fromkeys(together.later_ranks)),
+        venvs={f"{path} of node {n}": found for n, records in enumerate(own) for path, found in records.venvs.items()},
+        nodes=tuple(ends),
+    )
+
+
+def _forget_the_aftermath(run: PytestRun, *, is_to_blame: bool) -> None:
+    """On a node that was stopped: the tests that only lost their peers, and the one that was cut short."""
+    for test in list(run.tests.values()):
+        real = [
+            failure
+            for failure in test.failures
+            if (is_to_blame if failure.outcome == "running" else not only_lost_its_peer(failure.message))
+        ]
+        if real:
+            run.tests[test.id] = replace(real[0], also=tuple(real[1:]))
+        elif test.failures:
+            run.tests[test.id] = replace(test, outcome="not-run", also=())
 
 
 def gather_records(
@@ -116,6 +186,7 @@ def gather_records(
         canary=None if canary is None else "passed" if canary.passed else "failed",
         commands_finished=len(events["command"]),
         failed_output=next((e.output for e in events["canary"] + events["ranks"] if e.output is not None), None),
+        failed_rank=next((event.rank for event in events["ranks"]), None),
         later_ranks=tuple(LaterRank(e.rank, e.exit_status, e.output or "") for e in events["later-rank"]),
         installed=installed,
         venvs={event.path: event.packages for event in events["venv"]},
@@ -198,12 +269,12 @@ def _as_one(ranks: list[ReportedTest]) -> ReportedTest:
     for failure in (failure for test in others for failure in test.failures):
         if failure.outcome == "running":
             distinct["running", str(failure.rank)] = failure
-        elif not _only_lost_its_peer(failure.message):
+        elif not only_lost_its_peer(failure.message):
             distinct.setdefault((failure.outcome, failure.message), failure)
     return replace(first, seconds=max(test.seconds for test in ranks), also=tuple(distinct.values())[1:])
 
 
-def _only_lost_its_peer(message: str) -> bool:
+def only_lost_its_peer(message: str) -> bool:
     return not message.startswith("AssertionError") and (lost_its_peer(message) or is_echo(message))
 
 

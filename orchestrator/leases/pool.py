@@ -29,6 +29,7 @@ class Need:
     """What one attempt asks of the machine."""
 
     hardware: str
+    #: Like `cpus` and `memory`, for all of its nodes together.
     gpus: float | Literal["all"]
     exclusive: bool = False
     cpus: float | None = None
@@ -37,12 +38,14 @@ class Need:
     avoid: frozenset[str] = frozenset()
     #: A fractional cell that must have its GPU alone.
     whole: bool = False
+    #: How many of a cell's nodes run side by side on them.
+    nodes: int = 1
 
     @property
     def least_gpus(self) -> int:
         if self.hardware == "cpu":
             return 0
-        return 1 if self.gpus == "all" else math.ceil(self.gpus)
+        return self.nodes if self.gpus == "all" else math.ceil(self.gpus)
 
     @property
     def share(self) -> float:
@@ -105,6 +108,12 @@ class Pool:
 
     def shortfall(self, need: Need) -> str | None:
         """Why waiting would not help."""
+        shortfall = self._shortfall(need)
+        if shortfall and need.nodes > 1:
+            return f"{shortfall} (its {need.nodes} nodes run side by side here; --on slurm or kubernetes spreads them)"
+        return shortfall
+
+    def _shortfall(self, need: Need) -> str | None:
         machine = self.machine
         if need.cpus and machine.cpus is not None and need.cpus > machine.cpus:
             return f"needs {need.cpus:g} CPUs, and this machine has {machine.cpus:g}"

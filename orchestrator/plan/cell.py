@@ -229,6 +229,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     shm: int | None = None
     network: Literal["bridge", "host", "none"] = "bridge"
     ranks: int | Literal["per-gpu"] | None = None
+    #: None differs from 1 only in that the commands get no rank's variables.
+    nodes: int | None = None
+    join_timeout: float = 600.0
     launcher: Literal["env", "mpi"] = "env"
     affinity: Literal["app", "container", "launcher"] = "app"
     timeout: float | None = None
@@ -246,6 +249,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     @property
     def start_folder(self) -> str:
         return self.workdir or self.source.project
+
+    @property
+    def node_count(self) -> int:
+        return self.nodes or 1
 
 
 class Verdict(Struct, frozen=True, kw_only=True):

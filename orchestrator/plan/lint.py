@@ -138,6 +138,8 @@ def _idle_axes(planner: Planner) -> Iterator[Problem]:
 
 def _launcher_warnings(planner: Planner, suite: Suite) -> Iterator[Problem]:
     layers = (planner.spec.defaults, suite.written, *planner.spec.rules)
+    if suite.written.join_timeout and not any(layer and layer.nodes for layer in layers):
+        yield Problem("'join_timeout' does nothing without 'nodes'", suite.written.places["join_timeout"])
     if not any(layer and layer.ranks for layer in layers):
         for key, value in (("launcher", "mpi"), ("affinity", "launcher")):
             if getattr(suite.written, key) == value:

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.attempts.jobs import make_job, need_of, setting_of
+from orchestrator.attempts.jobs import make_job, one_node_of, setting_of
 from orchestrator.backends.api import Backend
 from orchestrator.backends.job import Environment, Job
 from orchestrator.errors import (
     MACHINE_CAUSES,
     BackendError,
-    Cancelled,
     Exit,
     HwmatrixError,
     InputError,
@@ -20,7 +19,7 @@ from orchestrator.errors import (
     MissingMount,
     NotBuilt,
 )
-from orchestrator.leases.pool import Lease, Pool
+from orchestrator.leases.pool import Lease
 from orchestrator.plan.cell import Cell, EnvChange
 from orchestrator.plan.environment import environment_spec
 from orchestrator.plan.verdicts import facts_at_run_time, in_force
@@ -28,8 +27,6 @@ from orchestrator.reproduce.cells import advice_on_hardware
 from orchestrator.results.record import CellResult
 from orchestrator.run.session import RunSession
 from orchestrator.run.sites import ThisMachine, open_backend
-
-_POLL_SECONDS = 0.2
 
 
 class NoShell(HwmatrixError):
@@ -73,7 +70,9 @@ class CellShell:
             f"A shell in {self.cell.id}{holding}, on {place}.",
             f"Press the up arrow for the cell's commands. What you put in $HWMATRIX_OUT is kept in {self.kept}",
         ]
-        if settings.ranks:
+        if settings.node_count > 1:
+            lines.append(f"A run starts each command on {settings.nodes} nodes; here it is one process on one node.")
+        elif settings.ranks:
             lines.append(f"A run starts each command as ranks ({settings.ranks}); here it is one process.")
         if self.in_place and settings.install:
             lines.append("What `install` built inside the source tree is not in the checkout.")
@@ -113,17 +112,17 @@ def open_shell(session: RunSession, cell: Cell, *, in_place: bool) -> CellShell:
     # A rule that skips the cell is no reason to keep anyone from looking at it.
     cell = replace(cell, verdicts=tuple(verdict for verdict in cell.verdicts if verdict.tests))
     machine = ThisMachine(session, needs_gpus=bool(cell.settings.gpus))
-    backend, site, admitted, refusals, _ = open_backend(session, [cell], machine.site_to_run)
+    backend, site, admitted, refusals, _ = open_backend(session, [one_node_of(cell)], machine.site_to_run)
     if refusals:
         lines = [f"{cell.id}: {refusals[cell.id].reason}", advice_on_hardware(session, cell)]
         raise MachineError("\n".join(filter(None, lines)))
     if in_place and backend.runtime.remote:
         raise InputError("--mount: the engine is on another machine, which cannot see this checkout")
     assert site.pool is not None
-    [cell] = admitted
-    environment = _build(backend, cell)
-    lease = _wait_for_lease(session, site.pool, cell)
-    session.resources.callback(lease.release)
+    [node] = admitted
+    environment = _build(backend, node)
+    lease = session.lease_to_the_end(site.pool, node)
+    cell = replace(node, settings=replace(node.settings, nodes=cell.settings.nodes))
     return CellShell(session, backend, cell, environment, lease, in_place)
 
 
@@ -136,13 +135,3 @@ def _build(backend: Backend, cell: Cell) -> Environment:
         error = MachineError if failure.cause in MACHINE_CAUSES else NoShell
         log = f"\nThe log is {failure.log}" if failure.log else ""
         raise error(f"{cell.id} was not built ({failure.cause}): {failure}{log}") from failure
-
-
-def _wait_for_lease(session: RunSession, pool: Pool, cell: Cell) -> Lease:
-    request = pool.request(need_of(cell), cell.id)
-    while not (lease := request.poll()):
-        session.progress.waiting(cell.id, request.blockers())
-        if session.stop.wait(_POLL_SECONDS):
-            request.cancel()
-            raise Cancelled
-    return lease

@@ -78,8 +78,10 @@ class Attempt(Struct, kw_only=True):
     retried: bool = False
     #: What the tests took that it did not run again, since they had passed.
     kept_seconds: float = 0.0
-    #: On a cluster, the node that ran it.
+    #: On a cluster, the node that ran it. Of several, the one that failed it, or else the first.
     node: str | None = None
+    #: On a cluster, all those of a cell with several, in order. None stands for one that it never got.
+    nodes: list[str | None] = []
     log: str | None = None
     artifacts: list[str] = []
     #: The artifacts that had to be changed to hide a secret, by their names under $HWMATRIX_OUT.

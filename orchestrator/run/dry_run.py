@@ -1,11 +1,13 @@
 """The command that each cell would run, with no engine and no GPU needed."""
 
-import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from orchestrator.attempts.jobs import make_job
+from msgspec.structs import replace
+
+from orchestrator.attempts.jobs import make_job, need_of
+from orchestrator.attempts.nodes import as_nodes, gpus_of_nodes
 from orchestrator.backends.api import Backend
 from orchestrator.backends.job import Job
 from orchestrator.errors import InputError, NotBuilt, Refusal
@@ -17,6 +19,8 @@ from orchestrator.plan.verdicts import in_force
 from orchestrator.run.admission import Site, admit
 from orchestrator.run.session import RunSession
 from orchestrator.run.sites import ThisMachine
+
+_MEETING_PORT = 29499
 
 
 class DryRunLine(NamedTuple):
@@ -46,11 +50,21 @@ def backend_lines(session: RunSession, cells: Sequence[Cell]) -> Iterator[DryRun
     backend = session.unopened_backend()
     site = ThisMachine(session, needs_gpus=True).site_to_build(backend)
     present = site.machine.gpus if site.machine else ()
-    return lines_for(
-        cells,
-        site,
-        lambda cell: backend.runtime.describe(planned_job(session, backend, cell, _gpus_for(cell, present))),
-    )
+
+    def command_of(cell: Cell) -> str:
+        jobs = [planned_job(session, backend, cell, gpus) for gpus in gpus_of_nodes(cell, _gpus_for(cell, present))]
+        return backend.runtime.describe(jobs[0]) if len(jobs) == 1 else _side_by_side(backend, as_nodes(jobs, cell))
+
+    return lines_for(cells, site, command_of)
+
+
+def _side_by_side(backend: Backend, jobs: Sequence[Job]) -> str:
+    """A shell cannot pass the first node's address on, so here the nodes meet at a fixed port of the machine's own."""
+    lines = []
+    for node, job in enumerate(jobs):
+        job = replace(job.meeting_at("127.0.0.1", _MEETING_PORT, token="dry"), network="host")
+        lines.append(f"({backend.runtime.describe(replace(job, cell=f'{job.cell}-node{node}'))})")
+    return f"{' & '.join(lines)} && wait"
 
 
 def planned_job(session: RunSession, backend: Backend, cell: Cell, gpus: Sequence[Gpu]) -> Job:
@@ -64,5 +78,5 @@ def planned_job(session: RunSession, backend: Backend, cell: Cell, gpus: Sequenc
 
 def _gpus_for(cell: Cell, present: Sequence[Gpu]) -> Sequence[Gpu]:
     usable = [gpu for gpu in present if gpu.hardware == cell.hardware.name and not gpu.fault]
-    count = max(1, len(usable)) if cell.settings.gpus == "all" else math.ceil(cell.settings.gpus)
+    count = max(need_of(cell).least_gpus, len(usable) if cell.settings.gpus == "all" else 0)
     return usable[:count] if len(usable) >= count else placeholder_gpus(cell.hardware, count)

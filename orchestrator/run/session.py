@@ -12,11 +12,13 @@ from pathlib import Path
 from orchestrator import tables
 from orchestrator.attempts.attempt import Bench
 from orchestrator.attempts.events import LoggedProgress, Progress
+from orchestrator.attempts.jobs import need_of
 from orchestrator.backend_context import BackendContext
 from orchestrator.backends.api import Backend, create_backend
+from orchestrator.errors import Cancelled
 from orchestrator.hardware.discovery.machine import usable_cpus
 from orchestrator.history.project_history import History
-from orchestrator.leases.pool import hold_run
+from orchestrator.leases.pool import Lease, Pool, hold_run
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
 from orchestrator.plan.verdicts import utc_today
@@ -30,6 +32,7 @@ from orchestrator.util.secrets import Secrets
 from orchestrator.version import VERSION
 
 _MOST_BUILDS = 4
+_POLL_SECONDS = 0.2
 _log = logging.getLogger(__name__)
 
 
@@ -80,6 +83,17 @@ class RunSession:
     def hold(self) -> None:
         """From now on other runs see that this one is alive, and leave its containers and processes be."""
         self.resources.enter_context(hold_run(self.run_id))
+
+    def lease_to_the_end(self, pool: Pool, cell: Cell) -> Lease:
+        """Waits for it, and holds it as long as the session's resources. Raises `Cancelled`."""
+        request = pool.request(need_of(cell), cell.id)
+        while not (lease := request.poll()):
+            self.progress.waiting(cell.id, request.blockers())
+            if self.stop.wait(_POLL_SECONDS):
+                request.cancel()
+                raise Cancelled
+        self.resources.callback(lease.release)
+        return lease
 
     def sources(self, root: Path) -> Sources:
         """The same for all who ask, so that the results name the very files that cells get."""

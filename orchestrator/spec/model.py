@@ -204,6 +204,12 @@ class Layer(Located, frozen=True, kw_only=True):
         Literal["bridge", "host", "none"] | None, doc("The container's network: `bridge` (default), `host` or `none`.")
     ] = None
     ranks: Annotated[Text | None, doc("How many processes run the commands: N or `per-gpu`.")] = None
+    nodes: Annotated[
+        Text | None, doc("On how many machines the cell runs at once. `gpus`, `ranks`, `cpus` and `memory` are for each.")
+    ] = None
+    join_timeout: Annotated[
+        Text | None, doc("With `nodes`: how long the nodes wait for each other to start; by default `10m`.")
+    ] = None
     workers: Annotated[
         Text | None, doc("How many pytest-xdist workers run the tests, each on one of the GPUs: N or `per-gpu`.")
     ] = None

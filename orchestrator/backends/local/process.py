@@ -5,6 +5,7 @@ import re
 import select
 import signal
 import subprocess
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,7 +32,9 @@ def run_process(
     limit: float | None = None,
     descriptors: Sequence[int] = (),
     cpuset: str | None = None,
+    unwanted: threading.Event | None = None,
 ) -> JobExit:
+    """Once `unwanted` is set, the command gets SIGTERM."""
     owner = f"{lock_dir_id()}/{context.run_id}/{uuid.uuid4().hex}"
     try:
         with _pinned(cpuset):
@@ -56,6 +59,9 @@ def run_process(
                     with suppress(subprocess.TimeoutExpired):
                         process.wait(0.1)
                 timed_out = time.monotonic() > deadline
+                if unwanted and unwanted.is_set():
+                    unwanted.clear()
+                    process.terminate()
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -43,6 +44,7 @@ class ProcessRuntime(Runtime):
         self._copied: Memo[None] = Memo()
         #: The jobs' folders, by where their output is to go.
         self._running: dict[Path, Path] = {}
+        self._unwanted: dict[Path, threading.Event] = {}
 
     def open(self) -> Host:
         self.clear_dead_runs()
@@ -93,17 +95,21 @@ class ProcessRuntime(Runtime):
             if cache := self._cache(job):
                 self._uses.add(str(cache))
                 cache.mkdir(parents=True, exist_ok=True)
-            self._running[out] = folder
+            self._running[out], self._unwanted[out] = folder, threading.Event()
             try:
-                ending = self.launch(job, folder, inherited, log)
+                ending = self.launch(job, folder, inherited, log, self._unwanted[out])
             except Cancelled:
                 with suppress(OSError):
                     self.copy_records(out, out)
                 raise
             finally:
-                del self._running[out]
+                del self._running[out], self._unwanted[out]
             trees.move_plain_files(folder / "out", out)
         return ending
+
+    def end(self, out: Path) -> None:
+        if unwanted := self._unwanted.get(out):
+            unwanted.set()
 
     def copy_records(self, out: Path, to: Path) -> None:
         folder = self._running.get(out)
@@ -144,7 +150,9 @@ class ProcessRuntime(Runtime):
                 self._context.sources.with_digest(environment.source).copy_to(folder / "source")
             yield folder
 
-    def launch(self, job: Job, folder: Path, inherited: dict[str, str], log: Log) -> JobExit:
+    def launch(
+        self, job: Job, folder: Path, inherited: dict[str, str], log: Log, unwanted: threading.Event | None = None
+    ) -> JobExit:
         source = (self._context.root / job.source_root).resolve() if job.in_place else folder / "source"
         out = folder / "out"
         out.mkdir()
@@ -164,6 +172,7 @@ class ProcessRuntime(Runtime):
                 limit=time_limit(job),
                 descriptors=job.lease_descriptors,
                 cpuset=job.cpuset,
+                unwanted=unwanted,
             )
 
 

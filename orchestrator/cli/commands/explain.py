@@ -27,7 +27,7 @@ examples:
 
 #: How many cells, and how many other combinations, are printed. --json has them all.
 _SHOWN = 40
-_UNITS = {"timeout": " s", "memory": " bytes", "shm": " bytes"}
+_UNITS = {"timeout": " s", "join_timeout": " s", "memory": " bytes", "shm": " bytes"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ import sys
 
 from orchestrator.cli.options import add_selection, project_of, selection_of
 from orchestrator.errors import Exit
-from orchestrator.plan.cell import Selection
+from orchestrator.plan.cell import Cell, Selection
 from orchestrator.plan.matrix.size import approximately
 from orchestrator.plan.planner import describe
 from orchestrator.project import Project
@@ -30,7 +30,7 @@ def execute(options: argparse.Namespace) -> int:
     project = project_of(options)
     selection = selection_of(project, options)
     if options.json:
-        listing: dict[str, object] = {"cells": [{"id": cell.id, "axes": cell.axes} for cell in selection.cells]}
+        listing: dict[str, object] = {"cells": list(map(_record, selection.cells))}
         if options.pruned:
             listing["pruned"] = [{"axes": row.axes, "reason": row.reason} for row in selection.pruned]
         if options.changed is not None:
@@ -45,6 +45,11 @@ def execute(options: argparse.Namespace) -> int:
     if selection.cover or not options.json:
         print_lines([_summary(project, selection, options)], sys.stderr)
     return Exit.OK
+
+
+def _record(cell: Cell) -> dict[str, object]:
+    nodes = {"nodes": cell.settings.nodes} if cell.settings.nodes else {}
+    return {"id": cell.id, "axes": cell.axes, **nodes}
 
 
 def _summary(project: Project, selection: Selection, options: argparse.Namespace) -> str:

@@ -149,6 +149,11 @@ def _conclusion(run: Run, cell: Cell, recording: RecordedCell | None) -> list[st
 
 
 def _shell(project: Project, cell: Cell, recording: RecordedCell | None, options: argparse.Namespace) -> int:
+    if cell.settings.node_count > 1 and not options.shell:
+        raise InputError(
+            f"{cell.id} runs on {cell.settings.nodes} nodes, and a debugger can have only one process;"
+            " leave out --pdb and --trace, or use --shell to look around on one node"
+        )
     out = output_folder(project.root, options.out, "repros")
     run_options = dataclasses.replace(build_options_of(project, options, out), args=tuple(options.args))
     run_options = on_recorded_cards(run_options, recording)

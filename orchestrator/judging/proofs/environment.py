@@ -59,8 +59,9 @@ def wrong_when_built(cell: Cell, environment: Environment) -> str | None:
 
 
 def wrong_when_run(cell: Cell, environment: Environment, records: JobRecords) -> str | None:
-    if records.installed and (wrong := next(_differences(cell, environment, records.installed), None)):
-        return f"{wrong} when its commands have ended; they must leave it as it is, so install with --no-deps"
+    for at_the_end in filter(None, [records.installed, *(node.installed for node in records.nodes)]):
+        if wrong := next(_differences(cell, environment, at_the_end), None):
+            return f"{wrong} when its commands have ended; they must leave it as it is, so install with --no-deps"
     # One pytest may lack a package on purpose, to test what the project does without it.
     seen = [session.installed for session in records.sessions if session.installed]
     anywhere = {name: version for installed in seen for name, version in installed.packages.items()}

@@ -37,6 +37,8 @@ _SCALARS: dict[str, Callable[[str], Any]] = {
     "gpus": values.gpus,
     "cpus": values.cpus,
     "ranks": values.ranks,
+    "nodes": values.nodes,
+    "join_timeout": parse_duration,
     "workers": values.ranks,
     "test_timeout": parse_duration,
     "min_tests": values.count,
@@ -84,6 +86,18 @@ def _refuse_workers_with_ranks(given: dict[str, list[Written]]) -> None:
         raise InputError(Problem(text, given["workers"][-1].place))
 
 
+def _not_on_several_nodes(settings: Settings) -> str | None:
+    if settings.launcher == "mpi":
+        return "`launcher: mpi`, whose mpirun reaches only one machine; set `launcher: env` here"
+    if settings.workers:
+        return "`workers`, since the nodes must run the same tests in step; set `workers: null` here"
+    if settings.network == "none":
+        return "`network: none`, since the nodes must reach each other; set `network: bridge` here"
+    if settings.gpus != "all" and 0 < settings.gpus < 1:
+        return f"`gpus: {settings.gpus:g}`, since each node needs whole GPUs of its own; set `gpus: 1` here"
+    return None
+
+
 class Merged:
     """The settings of all cells that have the same layers. Only keys with templates differ among them."""
 
@@ -91,6 +105,7 @@ class Merged:
         self._vocabulary = vocabulary
         given = written_in(layers)
         _refuse_workers_with_ranks(given)
+        self._place_of_nodes = given["nodes"][-1].place if "nodes" in given else None
         self._written = {key: [each.value for each in written] for key, written in given.items()}
         if on_cpu:
             self._written["gpus"] = [Text("0")]
@@ -100,9 +115,12 @@ class Merged:
         self._filled: dict[tuple[Any, ...], Any] = {}
 
     def settings(self, facts: Facts) -> Settings:
-        if not self._names:
-            return self._fixed
-        return structs.replace(self._fixed, **{key: self.value(key, facts) for key in self._names})
+        settings = self._fixed
+        if self._names:
+            settings = structs.replace(settings, **{key: self.value(key, facts) for key in self._names})
+        if settings.node_count > 1 and (conflict := _not_on_several_nodes(settings)):
+            raise InputError(Problem(f"nodes: cannot go with {conflict}", self._place_of_nodes))
+        return settings
 
     def value(self, key: str, facts: Facts) -> Any:
         if key not in self._names:

@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 from orchestrator.plan.settings import values
 
-#: What hwmatrix needs to find a job again, and to run it once, on one node.
+#: What hwmatrix needs to find a job again, and to run it once.
 _OURS = (
     *("array", "job-name", "output", "error", "chdir", "export", "wrap"),
-    *("nodes", "ntasks", "clusters", "requeue", "wait", "test-only", "quiet"),
+    *("ntasks", "clusters", "requeue", "wait", "test-only", "quiet"),
 )
 _SETTINGS = {name: f"slurm.{name}" for name in ("partition", "account", "qos", "constraint", "gres")}
-_SETTINGS |= {"gpus": "gpus", "cpus-per-task": "cpus"}
+_SETTINGS |= {"gpus": "gpus", "cpus-per-task": "cpus", "nodes": "nodes"}
 
 
 def option(text: str) -> str:

@@ -11,6 +11,7 @@ from orchestrator.plan.cell import Mount, Split, normalised
 from orchestrator.spec.units import parse_duration, parse_size
 
 _NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]+)?|\.[0-9]+")
+_MOST_NODES = 128
 _MOUNT = re.compile(r"(?P<host>.+):(?P<path>/[^:]*)(:(?P<mode>rw|ro))?")
 
 
@@ -34,6 +35,12 @@ def ranks(text: str) -> int | Literal["per-gpu"]:
     if re.fullmatch(r"[1-9][0-9]{0,5}", text):
         return int(text)
     raise ValueError(f"cannot be '{text}'; write a whole number above zero, or 'per-gpu'")
+
+
+def nodes(text: str) -> int:
+    if re.fullmatch(r"[1-9][0-9]{0,5}", text) and int(text) <= _MOST_NODES:
+        return int(text)
+    raise ValueError(f"cannot be '{text}'; write a whole number from 1 to {_MOST_NODES}")
 
 
 def count(text: str) -> int:

@@ -24,6 +24,8 @@ STACK_HEADING = b"hwmatrix: during "
 STACK_SIGNAL = 47
 #: Characters that are kept of a failure's final exception, and of its traceback.
 MESSAGE_LIMIT, DETAIL_LIMIT = 4000, 16000
+#: What the first of several nodes says, before `HOST port PORT`, once the others can reach it.
+WAITING_AT = "waiting for the other nodes at"
 
 RECORDS_VARIABLE = "HWMATRIX_RECORDS"
 COMMAND_VARIABLE = "HWMATRIX_COMMAND"

@@ -201,6 +201,10 @@ class Container:
             raise BackendError("the container ended while the Docker engine was away", cause="engine")
         return JobExit(exit_code=state["ExitCode"], timed_out=self._timed_out, oom_killed=state["OOMKilled"])
 
+    def terminate(self) -> None:
+        with suppress(BackendError), troubles("stop a container"):  # It may have ended, or not yet begun.
+            self._engine.api.kill(self.name, "SIGTERM")
+
     def remove(self) -> None:
         def remove() -> None:
             try:

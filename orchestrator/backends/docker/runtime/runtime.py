@@ -143,6 +143,13 @@ class DockerRuntime(Runtime):
             output.bring_back(container)
         return ending
 
+    def first_node_address(self, job: Job) -> str | None:
+        return super().first_node_address(job) if "host" in (job.network, job.docker.get("network_mode")) else None
+
+    def end(self, out: Path) -> None:
+        if container := self._running.get(out):
+            container.terminate()
+
     def copy_records(self, out: Path, to: Path) -> None:
         if container := self._running.get(out):
             bring_back_records(container, to)
