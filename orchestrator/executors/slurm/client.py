@@ -121,6 +121,14 @@ class Client:
             if (name := row.get("PartitionName"))
         }
 
+    def node_names(self, abbreviated: str) -> list[str]:
+        return self._describe("hostnames", abbreviated).split()
+
+    def address_of(self, node: str) -> str:
+        """Where the other nodes reach it. Its name in Slurm need not be that of a host."""
+        found = re.search(r"\bNodeAddr=(\S+)", self._describe("node", node))
+        return found[1] if found else node
+
     def objection(self, options: Sequence[str]) -> str | None:
         """Why such a job could not run on the nodes that are up. Nothing is submitted."""
         try:
@@ -160,9 +168,9 @@ class Client:
     def cancel(self, jobs: Iterable[str]) -> None:
         self._ask("scancel", "--quiet", *jobs, must_work=True)
 
-    def _describe(self, what: str) -> str:
+    def _describe(self, *what: str) -> str:
         try:
-            return self._ask("scontrol", "--all", "--oneliner", "show", what)
+            return self._ask("scontrol", "--all", "--oneliner", "show", *what)
         except SlurmRejected as refusal:
             raise MachineError(f"Slurm does not work here: {refusal}; 'sinfo' must work first") from None
 

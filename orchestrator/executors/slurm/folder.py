@@ -85,6 +85,16 @@ class Folder(ClusterFolder[SlurmSubmission]):
         """The one that has this job's folder."""
         return cls(job.parents[2])
 
+    @staticmethod
+    def of_step(job: Path, node: int) -> Path:
+        """For the logs of hwmatrix itself on one of a job's further nodes."""
+        return job / f"node-{node}"
+
+    @staticmethod
+    def job_above(folder: Path) -> Path | None:
+        """If that is the folder of a step. A job's own name ends in a dot and a number."""
+        return folder.parent if re.fullmatch(r"node-\d+", folder.name) else None
+
     def start_afresh(self) -> None:
         super().start_afresh()
         shutil.rmtree(self.jobs, ignore_errors=True)

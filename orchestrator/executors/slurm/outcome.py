@@ -111,7 +111,7 @@ def _in_the_run(record: AttemptRecord, job: Path, out: Path, node: str) -> Attem
     log = record.attempt.log or ("job.log" if (job / "job.log").exists() else None)
     attempt = replace(
         record.attempt,
-        node=node or None,
+        node=record.attempt.node or node or None,
         log=log and f"{below}/{log}",
         artifacts=[f"{below}/{path}" for path in record.attempt.artifacts],
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from orchestrator.attempts.attempt import MOST_RESTARTS
-from orchestrator.attempts.jobs import need_of
+from orchestrator.attempts.jobs import need_of, one_node_of
 from orchestrator.backends.command_line import one_line
 from orchestrator.errors import MACHINE_CAUSES, suggestion
 from orchestrator.executors.slurm.client import Client, Partition, SlurmRejected
@@ -17,16 +17,17 @@ Request = tuple[str, ...]
 
 #: For fetching the image and bringing results back.
 _MARGIN_MINUTES = 15
-_ALWAYS = ("--nodes=1", "--ntasks=1", "--no-requeue")
+_ON_ONE_NODE = ("--nodes=1", "--ntasks=1", "--no-requeue")
 
 
 def request_of(cell: Cell, attempts: int, most_minutes: int | None = None) -> Request:
     settings, slurm = cell.settings, cell.settings.slurm
-    gpus = need_of(cell).least_gpus
+    gpus, nodes = need_of(one_node_of(cell)).least_gpus, settings.node_count
     minutes = None
     if settings.timeout:
         # Every start after a crash has the whole timeout again.
         minutes = math.ceil(settings.timeout * attempts * (MOST_RESTARTS + 1) / 60) + _MARGIN_MINUTES
+        minutes += math.ceil(settings.join_timeout / 60) if nodes > 1 else 0
         minutes = min(minutes, most_minutes or minutes)
     wanted = {
         "partition": slurm.partition,
@@ -40,7 +41,8 @@ def request_of(cell: Cell, attempts: int, most_minutes: int | None = None) -> Re
     }
     # A job that has a node to itself is given all of its GPUs.
     whole_node = ("--exclusive",) if settings.exclusive or settings.gpus == "all" else ()
-    return (*_ALWAYS, *(f"--{name}={value}" for name, value in wanted.items() if value), *whole_node, *slurm.options)
+    size = (f"--nodes={nodes}", "--ntasks-per-node=1", "--no-requeue") if nodes > 1 else _ON_ONE_NODE
+    return (*size, *(f"--{name}={value}" for name, value in wanted.items() if value), *whole_node, *slurm.options)
 
 
 def checked_requests(
@@ -56,8 +58,9 @@ def checked_requests(
             if request not in objections:
                 objections[request] = client.lasting_objection(request)
             if objection := objections[request]:
+                asked = " ".join(option for option in request if option not in _ON_ONE_NODE)
                 raise SlurmRejected(
-                    f"Slurm refuses '{' '.join(request[len(_ALWAYS) :])}': {objection}; compare the `slurm` setting "
+                    f"Slurm refuses '{asked}': {objection}; compare the `slurm` setting "
                     "with what sinfo -o '%P %G %c %m %f' lists, or select other cells"
                 )
         except SlurmRejected as refusal:
@@ -69,8 +72,11 @@ def sbatch_line(cell: Cell, file: Path, options: Sequence[str]) -> str:
     """A line that submits the cell alone. `options` go to `run`."""
     chunk = [chunk_word(cell.cut)] if cell.cut and cell.chunk else []
     tests = [f"--test={pattern}" for pattern in cell.only.patterns] if cell.only else []
-    command = one_line(["exec", "hwmatrix", "run", cell.id, *chunk, *tests, "-f", str(file), *options])
+    run = ["hwmatrix", "run", cell.id, *chunk, *tests, "-f", str(file)]
     request = request_of(cell, cell.settings.retry.attempts)
+    if cell.settings.node_count > 1:  # A plain run inside the job would put all the nodes on its first.
+        return f"{one_line([*run, '--on', 'slurm', *options])}  # {one_line(['sbatch', *request])}"
+    command = one_line(["exec", *run, *options])
     return one_line(["sbatch", *request, f"--job-name={cell.id}", "--wrap", command])
 
 

@@ -12,11 +12,15 @@ FIRST_UNSEEN = 90
 OPTIONS = ("--chdir=/", "--output=/dev/null", "--export=ALL")
 
 
+def worker_words(folder: Folder, submission: SlurmSubmission) -> list[str]:
+    """Up to the cell, `--job-attempts` and `--out`."""
+    file = folder.source / Path(submission.file).name
+    return [submission.python, "-m", "orchestrator", "run", "-f", str(file), "--backend", submission.backend]
+
+
 def array_script(folder: Folder, submission: SlurmSubmission, attempts: Mapping[Ticket, int]) -> str:
     """`attempts`: the tickets in the order of their tasks, each with what is left of its cell's budget."""
-    file = folder.source / Path(submission.file).name
-    run = shlex.join([submission.python, "-m", "orchestrator", "run"])
-    common = shlex.join(["-f", str(file), "--backend", submission.backend, "--", *submission.args])
+    run, args = shlex.join(worker_words(folder, submission)), shlex.join(["--", *submission.args])
     lines = [
         "#!/bin/sh",
         *(f"[ -e {shlex.quote(path)} ] || exit {code}" for code, path in enumerate(submission.shared, FIRST_UNSEEN)),
@@ -30,7 +34,7 @@ def array_script(folder: Folder, submission: SlurmSubmission, attempts: Mapping[
         # If the folder is there already, another job has this ticket.
         'mkdir "$4" || exec test -d "$4"',
         'echo "$SLURMD_NODENAME" >"$4/node"',
-        f'exec {run} "$1" --job-attempts "$3" --out "$4" {common} >"$4/job.log" 2>&1',
+        f'exec {run} "$1" --job-attempts "$3" --out "$4" {args} >"$4/job.log" 2>&1',
     ]
     return "\n".join([*lines, ""])
 

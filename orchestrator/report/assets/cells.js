@@ -41,7 +41,7 @@ function attemptView(cell, attempt, index) {
     attempt.cause,
     attempt.exit_code === null ? "no exit code" : `exit ${attempt.exit_code}`,
     duration(attempt.seconds),
-    attempt.node && `on ${attempt.node}`,
+    attempt.node && `on ${attempt.nodes.filter(Boolean).join(", ") || attempt.node}`,
     attempt.gpus.join(", "),
     attempt.restarts && `restarts after a crash: ${attempt.restarts}`,
   ].filter(Boolean).join(" · ");

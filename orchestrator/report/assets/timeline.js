@@ -10,7 +10,8 @@ function timeline(cells) {
     const last = index === cell.attempts.length - 1;
     const status = last ? cell.status : attempt.cause ? "failed" : "passed";
     const devices = attempt.gpus.length ? attempt.gpus : ["CPU"];
-    const lanes = devices.map((device) => (attempt.node ? `${attempt.node} ${device}` : device));
+    const nodeOf = (place) => attempt.nodes[Math.floor((place * attempt.nodes.length) / devices.length)] ?? attempt.node;
+    const lanes = devices.map((device, place) => (attempt.node ? `${nodeOf(place)} ${device}` : device));
     return attempt.started ? lanes.map((lane) => ({ ...attempt, cell, lane, status })) : [];
   })).sort((a, b) => a.started - b.started);
   if (!bars.length) return el("p.card", {}, "No attempt recorded its time.");
