@@ -12,8 +12,8 @@ from .links import Link, connect, listen
 from .plugin.hwmatrix_pytest import protocol
 from .processes import TIMED_OUT, Stopped, Supervisor, say
 
-#: EX_TEMPFAIL.
-_TRY_AGAIN = 75
+#: The exit code of a node that misses another: EX_TEMPFAIL.
+PEER_MISSING = 75
 _CONNECT_PAUSE = 0.25
 
 
@@ -21,7 +21,7 @@ class PeerMissing(Stopped):
     """This node must stop through no fault of its own. `kind` is "absent" or "lost"."""
 
     def __init__(self, kind: str, reason: str) -> None:
-        super().__init__(reason, _TRY_AGAIN)
+        super().__init__(reason, PEER_MISSING)
         self.kind = kind
 
 

@@ -114,7 +114,7 @@ def _alike(cells: Sequence[Cell], system: System) -> list[list[Cell]]:
 
 def _width(cell: Cell) -> int | str:
     """A job holds a runner for its widest cell, whose other GPUs idle while a narrower one ends."""
-    return cell.settings.gpus if cell.settings.gpus == "all" else math.ceil(cell.settings.gpus) * cell.settings.node_count
+    return "all" if cell.settings.gpus == "all" else math.ceil(cell.settings.gpus) * cell.settings.node_count
 
 
 def _chunks(

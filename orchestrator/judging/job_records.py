@@ -134,7 +134,9 @@ def _of_all_nodes(nodes: Sequence[_Files]) -> JobRecords:
     ends = []
     for node, records in zip(nodes, own, strict=True):
         stop = next((event for event in node.events if event.event in ("absent", "lost", "stopped")), None)
-        ends.append(NodeRecords(stop and stop.event, stop.text if stop else "", records.canary == "failed", node.installed))
+        ends.append(
+            NodeRecords(stop and stop.event, stop.text if stop else "", records.canary == "failed", node.installed)
+        )
         for run in node.runs if stop and not records.timed_out else ():
             _forget_the_aftermath(run, is_to_blame=ends[-1].stop == "stopped")
     canaries = {records.canary for records in own}

@@ -205,7 +205,8 @@ class Layer(Located, frozen=True, kw_only=True):
     ] = None
     ranks: Annotated[Text | None, doc("How many processes run the commands: N or `per-gpu`.")] = None
     nodes: Annotated[
-        Text | None, doc("On how many machines the cell runs at once. `gpus`, `ranks`, `cpus` and `memory` are for each.")
+        Text | None,
+        doc("How many machines the cell runs on. `gpus`, `ranks`, `cpus` and `memory` are for each."),
     ] = None
     join_timeout: Annotated[
         Text | None, doc("With `nodes`: how long the nodes wait for each other to start; by default `10m`.")

@@ -78,7 +78,7 @@ def test_the_real_error_is_reported_though_another_node_lost_it_first(agent, the
 
 
 def test_a_canary_must_pass_on_every_node(agent):
-    nodes = Nodes(agent, "touch ran", canary_commands=('case $HWMATRIX_OUT in *2) echo no GPU; exit 4; esac',)).add(1)
+    nodes = Nodes(agent, "touch ran", canary_commands=("case $HWMATRIX_OUT in *2) echo no GPU; exit 4; esac",)).add(1)
     assert (nodes.finish(), nodes.at_fault) == ([4, 4], 1)
     assert (nodes.seen.canary, nodes.seen.failed_output) == ("failed", "no GPU\n")
     assert not (agent.source / "ran").exists()

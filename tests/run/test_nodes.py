@@ -60,7 +60,11 @@ def test_a_crash_on_one_node_restarts_all_and_chunks_have_nodes_of_their_own(pro
     write_matrix(project, suites, nodes=2)
     cells = by_suite(project.run(code=1))
     assert (cells["crash"]["cause"], cells["crash"]["attempts"][0]["restarts"]) == ("crash", 1)
-    assert statuses_of_tests(cells["crash"]) == {"test_before": "passed", "test_crash": "failed", "test_after": "passed"}
+    assert statuses_of_tests(cells["crash"]) == {
+        "test_before": "passed",
+        "test_crash": "failed",
+        "test_after": "passed",
+    }
     assert (cells["split"]["status"], len(cells["split"]["attempts"])) == ("passed", 2)
     assert set(runs_of_tests(state).values()) == {2}
 
@@ -74,7 +78,11 @@ def test_a_pass_needs_the_proof_of_every_node(project):
     }
     write_matrix(project, suites, nodes=2)
     cells = by_suite(project.run(code=1))
-    assert {name: cell["cause"] for name, cell in cells.items()} == {"hidden": "test", "erased": "config", "empty": "config"}
+    assert {name: cell["cause"] for name, cell in cells.items()} == {
+        "hidden": "test",
+        "erased": "config",
+        "empty": "config",
+    }
 
 
 def test_output_of_another_node_never_splits_a_secret(project):

@@ -33,7 +33,7 @@ def kubernetes(control_plane, docker_project):
 
 
 def leftovers(cluster):
-    paths = ("/apis/batch/v1/jobs", "/api/v1/pods", "/api/v1/secrets", "/api/v1/configmaps")
+    paths = ("/apis/batch/v1/jobs", "/api/v1/pods", "/api/v1/secrets", "/api/v1/configmaps", "/api/v1/services")
     return [
         item["metadata"]["name"] for path in paths for item in cluster.admin.items(path, labelSelector="hwmatrix/run")
     ]

@@ -10,8 +10,9 @@ from docker.types import Mount
 from kubernetes.utils import parse_quantity
 
 from stand_in_node.api import Admin, Object
+from stand_in_node.names import LOOPBACK
 
-TERMINATION_LOG = "termination-log"
+TERMINATION_LOG, HOSTS = "termination-log", "hosts"
 
 
 class MissingPath(Exception):
@@ -39,6 +40,12 @@ def arguments_of(pod: Object, gpus: list[str], folder: Path, admin: Admin, netwo
     (folder / TERMINATION_LOG).touch()
     (folder / TERMINATION_LOG).chmod(0o666)
     mounts = [Mount(container["terminationMessagePath"], str(folder / TERMINATION_LOG), type="bind")]
+    if pod["spec"].get("subdomain") and not pod["spec"].get("hostNetwork"):
+        # It has peers to reach.
+        arguments |= {"hostname": pod["spec"]["hostname"], "network_mode": "bridge" if network == "none" else network}
+    if pod["spec"].get("subdomain"):
+        (folder / HOSTS).write_text(LOOPBACK)
+        mounts.append(Mount("/etc/hosts", str(folder / HOSTS), type="bind"))
     volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", ())}
     for mount in container.get("volumeMounts", ()):
         volume = volumes[mount["name"]]
@@ -64,6 +71,8 @@ def _variables(pod: Object, gpus: list[str], admin: Admin) -> dict[str, str]:
         if secret := variable.get("valueFrom", {}).get("secretKeyRef"):
             data = _fetched(pod, "secrets", secret["name"], admin)["data"]
             env[variable["name"]] = base64.b64decode(data[secret["key"]]).decode()
+        elif field := variable.get("valueFrom", {}).get("fieldRef"):
+            env[variable["name"]] = _field(pod, field)
         else:
             env[variable["name"]] = expanded(variable.get("value", ""), env)
     return env
@@ -76,13 +85,18 @@ def _volume(pod: Object, volume: Object, folder: Path, admin: Admin) -> Path:
         return Path(host["path"])
     _shared_folder(folder)
     for item in volume.get("downwardAPI", {}).get("items", ()):
-        annotation = item["fieldRef"]["fieldPath"].split("'")[1]
-        (folder / item["path"]).write_text(pod["metadata"]["annotations"][annotation], encoding="utf-8")
+        (folder / item["path"]).write_text(_field(pod, item["fieldRef"]), encoding="utf-8")
     for source in volume.get("projected", {}).get("sources", ()):
         if "configMap" in source:
             for name, data in _fetched(pod, "configmaps", source["configMap"]["name"], admin)["binaryData"].items():
                 (folder / name).write_bytes(base64.b64decode(data))
     return folder
+
+
+def _field(pod: Object, reference: Object) -> str:
+    """A label or an annotation, as in metadata.labels['NAME']."""
+    kind, name, _ = reference["fieldPath"].split("'")
+    return str(pod["metadata"][kind.removeprefix("metadata.").removesuffix("[")][name])
 
 
 def _shared_folder(folder: Path) -> Path:

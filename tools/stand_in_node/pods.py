@@ -13,7 +13,8 @@ from docker.errors import APIError, ImageNotFound
 from docker.models.containers import Container
 
 from stand_in_node.api import Object, pod_path
-from stand_in_node.containers import TERMINATION_LOG, MissingPath, arguments_of
+from stand_in_node.containers import HOSTS, TERMINATION_LOG, MissingPath, arguments_of
+from stand_in_node.names import Place, hosts_file
 
 if TYPE_CHECKING:
     from stand_in_node.nodes import StandInNodes
@@ -32,6 +33,8 @@ class RunningPod:
         self.node: str = pod["spec"]["nodeName"]
         self.gpus: list[str] = []
         self.container: Container | None = None
+        #: Once it runs, if it has a subdomain.
+        self.place: Place | None = None
         self.thread = threading.Thread(target=self._live, daemon=True)
 
     def delete(self, grace: float) -> None:
@@ -81,6 +84,10 @@ class RunningPod:
         except APIError as error:
             self._end({"exitCode": 128, "reason": "StartError", "message": error.explanation})
             return
+        if self._pod["spec"].get("subdomain"):
+            container.reload()
+            addresses = (each["IPAddress"] for each in container.attrs["NetworkSettings"]["Networks"].values())
+            self.place = Place(self._pod, next(filter(None, addresses), "127.0.0.1"))
         threading.Thread(target=self._await_exit, args=(container,), daemon=True).start()
         self._follow(container)
         container.reload()
@@ -101,6 +108,7 @@ class RunningPod:
         self._report("Running", running)
         probe = self._spec.get("readinessProbe")
         while True:
+            self._learn_the_names_of_its_peers()
             self._changed.wait(min(probe["periodSeconds"] if probe else 3, max(0.1, self._kill_at - time.monotonic())))
             self._changed.clear()
             if self._exited.is_set():
@@ -115,8 +123,17 @@ class RunningPod:
                     is_ready = not is_ready
                     self._report("Running", running, is_ready=is_ready)
 
+    def _learn_the_names_of_its_peers(self) -> None:
+        if self.place is None:
+            return
+        others = [pod.place for pod in list(self._nodes.pods.values()) if pod.place]
+        with suppress(requests.RequestException):
+            text = hosts_file(self.place, others, self._nodes.admin)
+            if text != (self._folder / HOSTS).read_text():
+                (self._folder / HOSTS).write_text(text)
+
     def _end(self, terminated: Object) -> None:
-        self.gpus = []
+        self.gpus, self.place = [], None
         self._report("Failed" if terminated["exitCode"] else "Succeeded", {"terminated": terminated})
 
     def _report(self, phase: str, state: Object, *, is_ready: bool = False) -> None:

@@ -21,6 +21,7 @@ from orchestrator.backend_context import Log
 from orchestrator.backends.api import Runtime
 from orchestrator.backends.command_line import launch, one_line, places_in_image
 from orchestrator.backends.job import Job, JobExit
+from orchestrator.backends.side_by_side import NodeEnding, NodeJob
 from orchestrator.errors import BackendError, Cancelled, JobCutShort, MissingMount, Refusal
 from orchestrator.executors.kubernetes.placement import Placement
 from orchestrator.executors.kubernetes.pods.records import PodEnding
@@ -29,7 +30,7 @@ from orchestrator.hardware.model import Gpu
 from orchestrator.judging.attempt_record import AttemptRecord
 
 #: Submits the attempt's Nth job, from 0.
-Start = Callable[[Job, int], "Future[PodEnding]"]
+Start = Callable[[Job, int], "Future[list[PodEnding]]"]
 
 
 class _JobWanted(Exception):
@@ -38,32 +39,28 @@ class _JobWanted(Exception):
 
 
 class PodRuntime(Runtime):
-    """Gives each job of one attempt a pod. Until the first has ended, it only says which job that is."""
+    """Gives each job of one attempt a pod for each node. Until the first has ended, it only says which job that is."""
 
-    def __init__(self, start: Start, first: PodEnding | None) -> None:
+    def __init__(self, start: Start, first: list[PodEnding] | None) -> None:
         self._start = start
         self._first = first
-        self.endings: list[PodEnding] = []
+        #: For each job, those of its pods.
+        self.endings: list[list[PodEnding]] = []
 
     def run(self, job: Job, log: Log, out: Path) -> JobExit:
+        [ending] = self.run_nodes([NodeJob(job, log, out)])
+        assert ending
+        if isinstance(ending, Exception):
+            raise ending
+        return ending
+
+    def run_nodes(self, nodes: Sequence[NodeJob]) -> list[NodeEnding]:
+        """The pods share one template, which is made from the first node's job."""
         if self._first is None:
-            raise _JobWanted(job)
-        ending = self._start(job, len(self.endings)).result() if self.endings else self._first
-        self.endings.append(ending)
-        if ending.record:
-            with ending.record.archive:
-                ending.record.unpack(log, out)
-        else:
-            log(ending.log)
-        if ending.exit:
-            return ending.exit
-        assert ending.loss
-        cause, text = ending.loss
-        if cause == "cancelled":
-            raise Cancelled
-        if cause == "unavailable":
-            raise MissingMount(text)
-        raise (JobCutShort if ending.record else BackendError)(text, cause=cause)
+            raise _JobWanted(nodes[0].job)
+        endings = self._start(nodes[0].job, len(self.endings)).result() if self.endings else self._first
+        self.endings.append(endings)
+        return [_brought_back(ending, node) for ending, node in zip(endings, nodes, strict=True)]
 
     def describe(self, job: Job) -> str:
         return one_line(launch(job, places_in_image(job), in_container=True).words)
@@ -90,7 +87,7 @@ class PodAttempt:
         self._bench = dataclasses.replace(bench, proven=_NothingProven(), progress=_NotAnnounced(bench.progress))
         self._start = start
 
-    def begin(self) -> "Future[PodEnding] | AttemptRecord":
+    def begin(self) -> "Future[list[PodEnding]] | AttemptRecord":
         """Submits the first job. An attempt that needs none, such as one that a rule skips, gives its record."""
         try:
             return self._run(PodRuntime(self._start, None), None)
@@ -98,32 +95,53 @@ class PodAttempt:
             shutil.rmtree(self._work.folder(self._bench.out))
             return self._start(wanted.job, 0)
 
-    def finish(self, first: PodEnding) -> AttemptRecord:
-        if first.loss and first.loss.cause == "cancelled" and first.node is None:
-            return AttemptRecord(refusal=Refusal("cancelled", first.loss.text or None))
+    def finish(self, first: list[PodEnding]) -> AttemptRecord:
+        cancelled = next((pod.loss for pod in first if pod.loss and pod.loss.cause == "cancelled"), None)
+        if cancelled and not any(pod.node for pod in first):
+            return AttemptRecord(refusal=Refusal("cancelled", cancelled.text or None))
         runtime = PodRuntime(self._start, first)
         record = self._run(runtime, first)
         if record.attempt is None:
             return record
         attempt = replace(
             record.attempt,
-            node=runtime.endings[-1].node,
-            started=first.started or record.attempt.started,
-            seconds=round(sum(ending.seconds for ending in runtime.endings), 3),
+            started=min((pod.started for pod in first if pod.started), default=record.attempt.started),
+            seconds=round(sum(max(pod.seconds for pod in pods) for pods in runtime.endings), 3),
+            gpus=[gpu.id for pod in first if pod.node for gpu in self._gpus_of(pod)],
         )
-        if first.node is None and record.setting:
-            attempt.gpus, record.setting.devices = [], []
-        return replace(record, attempt=attempt)
+        if record.setting:
+            record.setting.devices = [device for device in record.setting.devices if device.id in attempt.gpus]
+        return replace(record, attempt=attempt).on_nodes([pod.node for pod in runtime.endings[-1]])
 
-    def _run(self, runtime: PodRuntime, first: PodEnding | None) -> AttemptRecord:
+    def _run(self, runtime: PodRuntime, first: list[PodEnding] | None) -> AttemptRecord:
         bench = dataclasses.replace(self._bench, backend=dataclasses.replace(self._bench.backend, runtime=runtime))
         shutil.rmtree(self._work.folder(bench.out), ignore_errors=True)
-        return run_attempt(self._work, Allocation(self._gpus(first)), bench)
+        pods = first or [PodEnding()] * self._work.cell.settings.node_count
+        return run_attempt(self._work, Allocation(tuple(gpu for pod in pods for gpu in self._gpus_of(pod))), bench)
 
-    def _gpus(self, first: PodEnding | None) -> tuple[Gpu, ...]:
+    def _gpus_of(self, pod: PodEnding) -> list[Gpu]:
         """By UUID where the device plugin tells it, and otherwise by node and place in the pod."""
         gpus = placeholder_gpus(self._work.cell.hardware, self._placement.gpus)
-        ids = re.findall(r"(?:GPU|MIG)-[\w/-]+", first.record.end.gpus) if first and first.record else []
+        ids = re.findall(r"(?:GPU|MIG)-[\w/-]+", pod.record.end.gpus) if pod.record else []
         if len(ids) != len(gpus):
-            ids = [f"{first.node if first else ''}/{gpu.id}" for gpu in gpus]
-        return tuple(replace(gpu, id=name, driver=self._placement.driver) for gpu, name in zip(gpus, ids, strict=True))
+            ids = [f"{pod.node or ''}/{gpu.id}" for gpu in gpus]
+        return [replace(gpu, id=name, driver=self._placement.driver) for gpu, name in zip(gpus, ids, strict=True)]
+
+
+def _brought_back(ending: PodEnding, node: NodeJob) -> NodeEnding:
+    if ending.record:
+        try:
+            with ending.record.archive:
+                ending.record.unpack(node.log, node.out)
+        except BackendError as error:
+            return error
+    else:
+        node.log(ending.log)
+    if ending.loss is None:
+        return ending.exit
+    cause, text = ending.loss
+    if cause == "cancelled":
+        return Cancelled()
+    if cause == "unavailable":
+        return MissingMount(text)
+    return (JobCutShort if ending.record else BackendError)(text, cause=cause)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import yaml
 from msgspec.structs import replace
 
+from orchestrator.attempts.nodes import as_nodes
 from orchestrator.executors.kubernetes.placement import unchecked_placement
 from orchestrator.executors.kubernetes.pods.manifests import PodRequest, manifests_of
 from orchestrator.executors.kubernetes.sites import pod_site, with_images
@@ -24,6 +25,7 @@ def manifest_lines(session: RunSession, cells: Sequence[Cell]) -> Iterator[DryRu
     def documents_of(cell: Cell) -> str:
         placement = unchecked_placement(cell)
         job = planned_job(session, backend, cell, placeholder_gpus(cell.hardware, placement.gpus))
+        job = as_nodes([job] * cell.settings.node_count, cell)[0]
         image = "/".join(filter(None, [machine_settings().registry, job.environment.name]))
         job = replace(job, environment=replace(job.environment, published=image))
         secrets = dict.fromkeys(job.secrets, MASK.decode())

@@ -149,7 +149,8 @@ class KubernetesExecutor(ClusterExecutor[Placement, KubernetesSubmission]):
 
     def has_other_machine(self, work: Work) -> bool:
         was_on_a_node = bool(work.earlier[-1].attempt and work.earlier[-1].attempt.node)
-        return was_on_a_node and len(self._fleet.fitting(self.requests[work.cell.id])) > len(work.nodes)
+        needed = len(work.nodes) + work.cell.settings.node_count
+        return was_on_a_node and len(self._fleet.fitting(self.requests[work.cell.id])) >= needed
 
     def unsent(self) -> int | None:
         return self._tracker.unsent if self.is_following else None
@@ -189,7 +190,7 @@ class KubernetesExecutor(ClusterExecutor[Placement, KubernetesSubmission]):
                 for fact in sorted(unknown & verdict.pending.names()) if verdict.pending else ():
                     self.session.notice(f"{verdict.place}: this rule goes by `{fact}`, which the nodes do not tell")
 
-    def _start(self, work: Work, jobs: list[Object], job: Job, number: int) -> "Future[PodEnding]":
+    def _start(self, work: Work, jobs: list[Object], job: Job, number: int) -> "Future[list[PodEnding]]":
         last = work.earlier[-1].failure if work.earlier else None
         request = PodRequest(
             run=self.results.run,
@@ -208,12 +209,14 @@ class KubernetesExecutor(ClusterExecutor[Placement, KubernetesSubmission]):
         ended.add_done_callback(self._distrust_logs_if_rotated)
         return ended
 
-    def _distrust_logs_if_rotated(self, ended: "Future[PodEnding]") -> None:
-        if ended.result().was_rotated:
+    def _distrust_logs_if_rotated(self, ended: "Future[list[PodEnding]]") -> None:
+        if any(ending.was_rotated for ending in ended.result()):
             self._most_inline_bytes = 0
             self.session.notice("a node rotates logs early, so from now on each pod waits for its output to be fetched")
 
-    def _conclude(self, work: Work, attempt: PodAttempt, first: PodEnding, jobs: Sequence[Object]) -> AttemptRecord:
+    def _conclude(
+        self, work: Work, attempt: PodAttempt, first: list[PodEnding], jobs: Sequence[Object]
+    ) -> AttemptRecord:
         record = attempt.finish(first)
         if record.refusal and record.refusal.kind == "cancelled" and self.session.stop.is_set():
             return record

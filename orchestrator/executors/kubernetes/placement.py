@@ -1,5 +1,6 @@
 """Where a cell's pods may go, and what they ask for there."""
 
+import heapq
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -101,24 +102,33 @@ class Fleet:
         if asked.resource and not is_by_hand:
             selectors = self._selectors_for(cell)
         nodes = self._selected(selectors)
-        most = max((node.count(asked.resource) for node in nodes), default=0) if asked.resource else 0
+        counts = [node.count(asked.resource) for node in nodes] if asked.resource else []
+        most = max(counts, default=0)
         if cell.settings.gpus == "all" and not most:
             raise Unplaceable("`gpus: all` needs a node of that kind that can be listed now; give a number")
         if cell.settings.gpus == "all":
-            gpus = most
+            # As many as each of the largest nodes has.
+            gpus = min(heapq.nlargest(cell.settings.node_count, filter(None, counts)))
         if gpus > most and not is_by_hand:
             raise Unplaceable(
                 f"it needs {gpus} of {asked.resource}, and no node with the {cell.hardware.name} has more than {most}; "
                 "lower `gpus`, or set `kubernetes.resource`"
             )
         drivers = {node.driver for node in nodes} if gpus else set()
-        return Placement(
+        placement = Placement(
             namespace=asked.namespace or namespace,
             resource=asked.resource,
             gpus=gpus,
             selectors=selectors,
             driver=drivers.pop() if len(drivers) == 1 else None,
         )
+        wanted = cell.settings.node_count
+        if wanted > 1 and self.nodes is not None and not is_by_hand and wanted > len(self.fitting(placement)):
+            raise Unplaceable(
+                f"it needs {wanted} nodes, and the cluster has {len(self.fitting(placement))} that would do; "
+                f"lower `nodes`, or if the pool grows on demand, {_USE_A_SELECTOR}"
+            )
+        return placement
 
     def _selected(self, selectors: Sequence[Selector]) -> list[Node]:
         return [node for node in self.nodes or () if not selectors or any(map(node.is_in, selectors))]

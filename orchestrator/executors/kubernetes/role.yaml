@@ -25,6 +25,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: [create]
+  # Only for cells with `nodes`, whose pods find each other through a Service. Their Job owns it too.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [create]
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues]
     verbs: [list]

@@ -6,11 +6,12 @@ from contextlib import suppress
 import msgspec
 
 from orchestrator.attempts.jobs import make_job
+from orchestrator.attempts.nodes import as_nodes
 from orchestrator.backends.job import Environment
 from orchestrator.errors import MachineError, suggestion
 from orchestrator.executors.kubernetes.cluster.api import Api, Rejected, jobs_path
 from orchestrator.executors.kubernetes.cluster.nodes import list_nodes
-from orchestrator.executors.kubernetes.cluster.rights import Right, missing_rights
+from orchestrator.executors.kubernetes.cluster.rights import FOR_NODES, Right, is_granted, lack_of, missing_rights
 from orchestrator.executors.kubernetes.placement import Fleet, Placement, Unplaceable
 from orchestrator.executors.kubernetes.pods.manifests import PodRequest, manifests_of
 from orchestrator.hardware.model import Hardware
@@ -47,7 +48,7 @@ class Survey:
         for cell in self._cells:
             wanted = cell.settings
             shape = (cell.hardware.name, wanted.gpus, wanted.kubernetes, wanted.mounts, wanted.cpus, wanted.memory)
-            key = msgspec.json.encode(shape, enc_hook=str)
+            key = msgspec.json.encode((shape, wanted.node_count), enc_hook=str)
             if key not in answers:
                 answers[key] = self._answer(cell)
             answer = answers[key]
@@ -85,11 +86,13 @@ class Survey:
     def _objection_to_job(self, cell: Cell, placement: Placement) -> str | None:
         environment = Environment(name="hwmatrix", id="", source="/workspace")
         job = make_job(cell, environment, (), args=(), rules=(), canary=False)
+        job = as_nodes([job] * cell.settings.node_count, cell)[0]
         manifests = manifests_of(PodRequest(run="check", key="", cell=cell, job=job, placement=placement))
+        namespace = self.namespace_of(cell)
+        if job.instructions.meeting and not is_granted(self._api, namespace, FOR_NODES):
+            return f"`nodes` needs a Service, and {lack_of([FOR_NODES], namespace)}"
         try:
-            self._api.call(
-                "POST", jobs_path(self.namespace_of(cell)), manifests.job, dryRun="All", fieldValidation="Strict"
-            )
+            self._api.call("POST", jobs_path(namespace), manifests.job, dryRun="All", fieldValidation="Strict")
         except Rejected as refusal:
             if "exceeded quota" not in str(refusal):
                 return f"Kubernetes refuses its Job: {refusal}; see the `kubernetes` setting, and --dry-run"

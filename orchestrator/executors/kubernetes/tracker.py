@@ -10,6 +10,7 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from orchestrator.attempts.events import Progress
@@ -17,10 +18,11 @@ from orchestrator.errors import Cancelled
 from orchestrator.executors.kubernetes.cluster import objects
 from orchestrator.executors.kubernetes.cluster.api import Api, Object, Rejected
 from orchestrator.executors.kubernetes.cluster.watches import Namespace, Seen
-from orchestrator.executors.kubernetes.pods import records, states
+from orchestrator.executors.kubernetes.pods import peers, records, states
 from orchestrator.executors.kubernetes.pods.manifests import RUN_LABEL, Manifests
 from orchestrator.executors.kubernetes.pods.records import PodEnding, Record
 from orchestrator.executors.kubernetes.pods.states import Loss, Wait
+from orchestrator.util.threads import all_of
 
 _THREADS = 8
 #: Seconds: before a Job that found no room is sent again; before a pod that was never ready is asked for a record;
@@ -31,10 +33,13 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class _Order:
-    """One job that is wanted."""
+    """One pod that is wanted. Where a Job has several, the order of the first sends it."""
 
     cell: str
     manifests: Manifests
+    index: int = 0
+    #: Those of all the Job's pods, this one too.
+    peers: "list[_Order]" = field(default_factory=list, repr=False, compare=False)
     ended: "Future[PodEnding]" = field(default_factory=Future)
     sent_at: float | None = None
     found_no_room: bool = False
@@ -47,6 +52,9 @@ class _Order:
     fetched: Record | None = None
     state: object = None
     since: float = 0.0
+    waits_because: str = ""
+    #: When it was first seen to have outlasted a peer.
+    alone_since: float | None = None
 
     @property
     def name(self) -> str:
@@ -60,6 +68,10 @@ class _Order:
         if state != self.state:
             self.state, self.since = state, time.monotonic()
         return time.monotonic() - self.since
+
+    def seconds_alone(self) -> float:
+        self.alone_since = self.alone_since or time.monotonic()
+        return time.monotonic() - self.alone_since
 
 
 class Tracker:
@@ -85,13 +97,17 @@ class Tracker:
         #: How many orders the cluster had no room for. None while any is yet to be tried.
         self.unsent: int | None = None
 
-    def order(self, cell: str, manifests: Manifests) -> "Future[PodEnding]":
-        order = _Order(cell, manifests)
+    def order(self, cell: str, manifests: Manifests) -> "Future[list[PodEnding]]":
+        """Gives the ending of each of the Job's pods."""
+        orders: list[_Order] = []
+        orders += [
+            _Order(cell, manifests, index, orders) for index in range(manifests.job["spec"].get("completions", 1))
+        ]
         with self._lock:
-            self._orders.append(order)
-            if self._over.is_set():
+            self._orders += orders
+            for order in orders if self._over.is_set() else ():
                 order.ended.set_result(PodEnding(loss=Loss("cancelled", "")))
-        return order.ended
+        return all_of([order.ended for order in orders])
 
     def step(self) -> None:
         """Starts the calls that are due, and waits for none but a list of events."""
@@ -107,9 +123,13 @@ class Tracker:
             if order.task and order.task.done():
                 task, order.task = order.task, None
                 task.result()
-        self._send_what_fits(orders)
+        self._send_what_fits([order for order in orders if order.index == 0])
         for order in orders:
-            if order.sent_at is not None and not (order.task or order.ended.done() or self._only_submits):
+            if order.task or order.ended.done():
+                continue
+            if order.peers[0].sent_at is None and order.peers[0].ended.done():  # The Job was refused.
+                order.ended.set_result(PodEnding())
+            elif order.peers[0].sent_at is not None and not self._only_submits:
                 self._follow(order, self._namespaces[order.namespace])
 
     def close(self) -> None:
@@ -122,16 +142,17 @@ class Tracker:
     def cancel(self, api: Api) -> None:
         """Closes, and ends every wait as cancelled, with the output so far. `api` must outlast the run's stop."""
         self.close()
+        end = partial(self._give_up, api=api, loss=Loss("cancelled", ""))
+        with ThreadPoolExecutor(_THREADS, "read") as readers:
+            list(readers.map(end, [order for order in self._orders if not order.ended.done()]))
 
-        def end(order: _Order) -> None:
-            ending = PodEnding(loss=Loss("cancelled", ""))
+    def _give_up(self, order: _Order, api: Api, loss: Loss | None) -> None:
+        ending = PodEnding(loss=loss)
+        with suppress(Cancelled):
             if order.pod_uid and (seen := _pod_of(order, self._namespaces[order.namespace].pods.of(order.name))):
                 node, log = seen.state["spec"]["nodeName"], records.output_so_far(api, seen.state)
                 ending = records.timed(replace(ending, node=node, log=log), seen.state)
             order.ended.set_result(ending)
-
-        with ThreadPoolExecutor(_THREADS, "read") as readers:
-            list(readers.map(end, [order for order in self._orders if not order.ended.done()]))
 
     def _send_what_fits(self, orders: list[_Order]) -> None:
         room = self._most - sum(self._takes_room(order) for order in orders)
@@ -167,14 +188,18 @@ class Tracker:
             order.sent_at = time.monotonic()
 
     def _follow(self, order: _Order, namespace: Namespace) -> None:
-        jobs, pods = namespace.jobs.of(order.name), namespace.pods.of(order.name)
-        is_missing = not jobs and (namespace.jobs.listed_at or 0) > (order.sent_at or 0)
-        pod = _pod_of(order, pods)
+        jobs = namespace.jobs.of(order.name)
+        pods = [seen for seen in namespace.pods.of(order.name) if states.index_of(seen.state) == order.index]
+        is_missing = not jobs and (namespace.jobs.listed_at or 0) > (order.peers[0].sent_at or 0)
+        pod, over = _pod_of(order, pods), [peer.ended.result() for peer in order.peers if peer.ended.done()]
         if is_missing or (jobs and (jobs[-1].is_gone or states.is_being_removed(jobs[-1].state))):
             order.ended.set_result(PodEnding(loss=Loss("cancelled", "its Job was deleted")))
+        elif over and peers.is_of_no_more_use(pod, over, order.seconds_alone()):
+            loss = peers.loss_of_latecomer(pod, over, order.waits_because)
+            order.task = self._readers.submit(self._give_up, order, self._api, loss)
         elif pod:
             self._follow_pod(order, pod, namespace)
-        elif jobs and states.condition(jobs[-1].state, "Complete", "Failed", "FailureTarget"):
+        elif jobs and states.gets_no_more_pods(jobs[-1].state, order.index):
             last = pods[-1].state if pods else None
             order.task = self._readers.submit(self._read_without_pod, order, jobs[-1].state, last)
         elif jobs:
@@ -199,7 +224,7 @@ class Tracker:
             order.task = self._fetchers.submit(self._fetch, order, pod)
 
     def _wait(self, order: _Order, wait: Wait, node: str | None) -> None:
-        seconds = order.seconds_in((wait.cause, wait.patience))
+        seconds, order.waits_because = order.seconds_in((wait.cause, wait.patience)), wait.why
         if wait.cause and seconds >= wait.patience:
             order.ended.set_result(PodEnding(loss=Loss(wait.cause, wait.why), node=node))
         elif wait.why:
@@ -224,7 +249,8 @@ class Tracker:
 
     def _read_without_pod(self, order: _Order, job: Object, last: Object | None) -> None:
         """The watch of the pods may be behind that of the Jobs."""
-        ended = [pod for pod in objects.pods_of(self._api, order.namespace, order.name) if states.has_started(pod)]
+        pods = objects.pods_of(self._api, order.namespace, order.name)
+        ended = [pod for pod in pods if states.has_started(pod) and states.index_of(pod) == order.index]
         if ended:
             self._read(order, ended[-1], is_gone=False)
         else:

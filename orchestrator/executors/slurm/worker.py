@@ -13,12 +13,11 @@ from orchestrator.backends.api import Builder
 from orchestrator.backends.job import Environment
 from orchestrator.errors import MACHINE_CAUSES, BackendError, BackendUnavailable, Cancelled, HwmatrixError, Refusal
 from orchestrator.executors.slurm.allocation.executor import AllocationExecutor, name_of_this_node
-from orchestrator.executors.slurm.allocation.this_node import NotReady, ThisNode
 from orchestrator.executors.slurm.allocation.step import serve_the_first_node
-from orchestrator.executors.slurm.script import worker_words
-from orchestrator.run.executor import Executor
+from orchestrator.executors.slurm.allocation.this_node import NotReady, ThisNode
 from orchestrator.executors.slurm.folder import RECORDS, Folder, Ticket
 from orchestrator.executors.slurm.outcome import JobReport
+from orchestrator.executors.slurm.script import worker_words
 from orchestrator.judging.attempt_record import AttemptFailure, AttemptRecord, Setting
 from orchestrator.plan.cell import Cell
 from orchestrator.results.record import Attempt
@@ -26,6 +25,7 @@ from orchestrator.results.store import write
 from orchestrator.run.building.builds import start_builds
 from orchestrator.run.cluster.submission import submitted_cell
 from orchestrator.run.coordinator import Coordinator
+from orchestrator.run.executor import Executor
 from orchestrator.run.run import executor_type
 from orchestrator.run.session import RunSession
 from orchestrator.run.sites import Admitted

@@ -26,6 +26,10 @@ class Right(NamedTuple):
         return self.resource in ("jobs", "pods/log") or (self.resource == "pods" and self.verb != "deletecollection")
 
 
+#: Only cells with `nodes` need it, and an older copy of the Role lacks it.
+FOR_NODES = Right("create", "", "services")
+
+
 def missing_rights(api: Api, namespace: str, *, with_kueue: bool) -> list[Right]:
     rights = [
         Right(verb, group, resource)
@@ -33,9 +37,9 @@ def missing_rights(api: Api, namespace: str, *, with_kueue: bool) -> list[Right]
         for group in rule["apiGroups"]
         for resource in rule["resources"]
         for verb in rule["verbs"]
-        if with_kueue or resource != "localqueues"
+        if resource != FOR_NODES.resource and (with_kueue or resource != "localqueues")
     ]
-    return [right for right in rights if not _is_granted(api, namespace, right)]
+    return [right for right in rights if not is_granted(api, namespace, right)]
 
 
 def lack_of(rights: Sequence[Right], namespace: str) -> str:
@@ -47,7 +51,7 @@ def lack_of(rights: Sequence[Right], namespace: str) -> str:
     )
 
 
-def _is_granted(api: Api, namespace: str, right: Right) -> bool:
+def is_granted(api: Api, namespace: str, right: Right) -> bool:
     resource, _, subresource = right.resource.partition("/")
     wanted = {"namespace": namespace, "verb": right.verb, "group": right.group}
     review = {"spec": {"resourceAttributes": wanted | {"resource": resource, "subresource": subresource}}}

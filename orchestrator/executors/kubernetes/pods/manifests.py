@@ -14,6 +14,7 @@ from orchestrator.agent import pod as agent_pod
 from orchestrator.backends.command_line import IMAGE_TOP, PIP_VARIABLES, launch, places_in_image, time_limit
 from orchestrator.backends.job import Job
 from orchestrator.executors.kubernetes.cluster.api import Object
+from orchestrator.executors.kubernetes.cluster.watches import JOB_LABEL
 from orchestrator.executors.kubernetes.placement import Placement, is_file
 from orchestrator.executors.kubernetes.pods.affinity import with_affinity
 from orchestrator.hardware.devices import NO_NVIDIA
@@ -43,6 +44,8 @@ _MARGIN, _LONGEST_RUN, _LONGEST_WAIT, _KEPT = 1800 + HOLD_SECONDS, _DAY, 2 * _DA
 _GPU_SHM = 1 << 30
 #: A ConfigMap holds 1 MiB.
 _PART_BYTES = 1_000_000
+#: They differ from Job to Job for the sake of `network: host`, and lie below the node ports and the ephemeral ones.
+_MEETING_PORTS = range(20000, 29000)
 _DRIVER_CAPABILITIES = "NVIDIA_DRIVER_CAPABILITIES"
 
 
@@ -93,7 +96,17 @@ def manifests_of(request: PodRequest) -> Manifests:
     if queue:
         job["metadata"]["labels"][_QUEUE_LABEL] = queue
         job["spec"]["suspend"] = True
-    return Manifests(job, [*secrets, *files])
+    if meeting := request.job.instructions.meeting:
+        # With a plain `backoffLimit`, the first pod to fail would have the others deleted, and their logs with them.
+        del job["spec"]["backoffLimit"]
+        count = meeting.nodes
+        job["spec"] |= {
+            "completionMode": "Indexed",
+            "completions": count,
+            "parallelism": count,
+            "backoffLimitPerIndex": 0,
+        }
+    return Manifests(job, [*secrets, *files, *([_service(request)] if meeting else [])])
 
 
 def has_lasting_cache(cell: Cell) -> bool:
@@ -129,6 +142,12 @@ def _secrets(request: PodRequest) -> list[Object]:
     return [_object(request, "v1", "Secret", request.name) | {"immutable": True, "data": data}] if data else []
 
 
+def _service(request: PodRequest) -> Object:
+    """It gives each pod of an Indexed Job the name JOB-INDEX.JOB."""
+    spec = {"clusterIP": "None", "selector": {JOB_LABEL: request.name}, "publishNotReadyAddresses": True}
+    return _object(request, "v1", "Service", request.name) | {"spec": spec}
+
+
 def _file_parts(request: PodRequest) -> list[Object]:
     if not request.job.files:
         return []
@@ -144,6 +163,9 @@ def _file_parts(request: PodRequest) -> list[Object]:
 def _instructions(request: PodRequest) -> str:
     """For `agent/pod.py`. They reach it as a file, since the kubelet would expand $(NAME) in a command or a value."""
     job = request.job
+    if job.instructions.meeting:
+        port = _MEETING_PORTS[zlib.crc32(request.name.encode()) % len(_MEETING_PORTS)]
+        job = job.meeting_at(f"{request.name}-0.{request.name}", port, node=None)
     places = places_in_image(job)
     started = launch(job, places, in_container=True)
     env = started.env if job.only_runs_pytest else PIP_VARIABLES | started.env
@@ -180,11 +202,14 @@ def _pod(request: PodRequest, secrets: list[Object], files: list[Object]) -> Obj
     if job.network == "host":
         pod |= {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
     pod = merged(pod, request.cell.settings.kubernetes.pod)
+    peers = None
+    if job.instructions.meeting:
+        pod["subdomain"], peers = request.name, {JOB_LABEL: request.name}
     if not (placement.gpus and job.vendor == "nvidia"):
         # A CUDA image would otherwise bring in every GPU of the node. With GPUs, the device plugin sets it.
         hidden = [{"name": name, "value": value, "valueFrom": None} for name, value in NO_NVIDIA.items()]
         pod = merged(pod, {"containers": [{"name": CONTAINER, "env": hidden}]})
-    apart_from = _MANAGED if request.cell.settings.exclusive else None
+    apart_from = _MANAGED if request.cell.settings.exclusive else peers
     return with_affinity(_without_nulls(pod), placement, request.tried_nodes, request.must_move, apart_from)
 
 

@@ -69,7 +69,10 @@ class Record:
 
 @dataclass(frozen=True, kw_only=True)
 class PodEnding:
-    """What became of one job. It has either an `exit` or a `loss`, and with a loss perhaps some of its output."""
+    """What became of one pod. It has an `exit`, or a `loss` and perhaps some of its output.
+
+    One that was given up for what befell another of its cell's nodes has neither.
+    """
 
     exit: JobExit | None = None
     loss: Loss | None = None

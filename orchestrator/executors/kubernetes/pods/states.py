@@ -73,6 +73,17 @@ def is_being_removed(pod: Object) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 
 
+def index_of(pod: Object) -> int:
+    """Which of a cell's nodes it is."""
+    return int(pod["metadata"]["labels"].get("batch.kubernetes.io/job-completion-index", 0))
+
+
+def gets_no_more_pods(job: Object, index: int) -> bool:
+    spans = [span.split("-") for span in job["status"].get("failedIndexes", "").split(",") if span]
+    has_failed = any(int(span[0]) <= index <= int(span[-1]) for span in spans)
+    return has_failed or condition(job, "Complete", "Failed", "FailureTarget") is not None
+
+
 def wait_of_job(job: Object, events: Events) -> Wait:
     """For one that has no pod."""
     if job["spec"].get("suspend"):

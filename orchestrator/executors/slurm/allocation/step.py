@@ -57,7 +57,7 @@ class _Step:
         self._session.interrupt()
 
     def _run(self, here: ThisNode, job: Job) -> None:
-        with tempfile.TemporaryDirectory(dir=self._session.out) as folder:
+        with tempfile.TemporaryDirectory() as folder:
             out = Path(folder)
             self._end_the_job = partial(here.backend.runtime.end, out)
             try:
