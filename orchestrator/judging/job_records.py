@@ -134,11 +134,10 @@ def _of_all_nodes(nodes: Sequence[_Files]) -> JobRecords:
     ends = []
     for node, records in zip(nodes, own, strict=True):
         stop = next((event for event in node.events if event.event in ("absent", "lost", "stopped")), None)
-        ends.append(
-            NodeRecords(stop and stop.event, stop.text if stop else "", records.canary == "failed", node.installed)
-        )
+        kind, reason = (stop.event, stop.text) if stop else (None, "")
+        ends.append(NodeRecords(kind, reason, records.canary == "failed", node.installed))
         for run in node.runs if stop and not records.timed_out else ():
-            _forget_the_aftermath(run, is_to_blame=ends[-1].stop == "stopped")
+            _forget_the_aftermath(run, is_to_blame=kind == "stopped")
     canaries = {records.canary for records in own}
     together = gather_records(
         [event for node in nodes for event in node.events],

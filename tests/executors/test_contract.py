@@ -171,3 +171,52 @@ def test_chunks_run_each_test_once_and_are_retried_alone(project, on, state):
     failed = cell["attempts"][download["failures"][0]["attempt"] - 1]
     assert (failed["cause"], failed["chunk"]) == ("network", [download["chunk"], 2])
     assert len({attempt["log"] for attempt in cell["attempts"]}) == 3
+
+
+def test_nodes_have_their_own_gpus_and_the_real_failure_among_them_is_reported(project, on, state):
+    project.write(
+        "test_a.py",
+        """
+        import os, socket, time
+        import pytest
+
+        RANK = int(os.environ["RANK"])
+
+        @pytest.fixture(scope="module")
+        def peer():
+            place = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+            if RANK == 0:
+                return socket.create_server(("", place[1])).accept()[0]
+            while (link := socket.socket()).connect_ex(place):
+                time.sleep(0.1)
+            return link
+
+        def test_sum(peer):
+            peer.sendall(bytes([RANK + 1]))
+            assert RANK + 1 + peer.recv(1)[0] == 3
+            open(os.environ["HWMATRIX_OUT"] + "/gpus", "w").write(os.environ["NVIDIA_VISIBLE_DEVICES"])
+
+        def test_broken(peer):
+            if RANK == 1:
+                peer.close()
+                time.sleep(1)
+                raise ValueError("bad shape")
+            raise RuntimeError(f"Connection closed by peer {peer.recv(1)}")
+        """,
+    )
+    suites = {"good": "pytest -k sum", "bad": "pytest"}
+    write_matrix(project, suites, matrix={"hardware": "a100"}, nodes=2)
+    cells = by_suite(project.run(*on, code=1))
+    good, bad = cells["good"], cells["bad"]
+    assert (good["status"], statuses_of_tests(good)) == ("passed", {"test_sum": "passed"})
+    [attempt] = good["attempts"]
+    artifacts = {path.partition("/artifacts/")[2]: project.out / path for path in attempt["artifacts"]}
+    assert sorted(artifacts) == ["node-0/gpus", "node-0/rank-0.log", "node-1/gpus", "node-1/rank-1.log"]
+    assert [artifacts[f"node-{node}/gpus"].read_text() for node in range(2)] == attempt["gpus"]
+    assert len(set(attempt["gpus"])) == 2
+    assert good["gpu_seconds"] == pytest.approx(2 * attempt["seconds"])
+    assert sorted(attempt["nodes"]) == ([] if "local" in on else ["a1", "a2"])
+
+    assert (causes(bad), bad["reason"]) == (["test"], "test_a.py::test_broken: ValueError: bad shape")
+    assert [failure["message"] for failure in bad["tests"][1]["failures"]] == ["ValueError: bad shape"]
+    assert "local" in on or bad["attempts"][0]["node"] == bad["attempts"][0]["nodes"][1]

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from support.kubernetes import ON_KUBERNETES, job_path, leftovers, new_namespace, share
-from support.runs import by_suite, statuses_of_tests, write_counter, write_matrix
+from support.runs import by_suite, runs_of_tests, statuses_of_tests, write_counter, write_matrix
 from support.slurm import finish
 from support.waiting import wait_for
 
@@ -326,3 +326,48 @@ def test_doctor_checks_the_rights(project, kubernetes):
     assert reasons["cpu-unit"] is None
     assert "node_selector" in reasons["a100-unit"]
     assert reasons["cpu-elsewhere"] == "rights are missing in the namespace default"
+
+
+def test_a_node_that_never_comes_or_is_evicted_is_contention_and_passes_are_kept(project, kubernetes, state):
+    project.write(
+        "test_a.py",
+        """
+        import time
+
+        def test_first(): pass
+        def test_held(runs):
+            while runs <= 2: time.sleep(1)
+        """,
+    )
+    write_matrix(project, {"unit": "pytest"}, matrix={"hardware": "a100"}, nodes=2, join_timeout="12s")
+    kubernetes.admin.call("PATCH", "/api/v1/nodes/a2", {"spec": {"unschedulable": True}})
+    try:
+        process = start(project)
+        wait_for(lambda: has_logged(project, "attempt 1) gave"), seconds=300)
+    finally:
+        kubernetes.admin.call("PATCH", "/api/v1/nodes/a2", {"spec": {"unschedulable": False}})
+    wait_for(lambda: runs_of_tests(state).get("test_held") == 2)
+    [pod] = kubernetes.admin.items("/api/v1/pods", fieldSelector="spec.nodeName=a2")
+    evict(kubernetes, pod)
+    finish(process, 0)
+    [cell] = cells_of(project).values()
+    absent, evicted, _ = cell["attempts"]
+    assert causes(cell) == ["contention", "contention", None]
+    assert "did not start within the `join_timeout`: " in absent["evidence"]
+    assert (set(absent["nodes"]), len(absent["gpus"])) == ({"a1", None}, 1)
+    assert (evicted["node"], "the pod on a2 was evicted" in evicted["evidence"]) == ("a2", True)
+    assert runs_of_tests(state) == {"test_first": 2, "test_held": 4}
+
+
+def test_only_cells_with_nodes_need_the_right_to_make_services_and_enough_nodes(project, kubernetes):
+    namespace = new_namespace(kubernetes)
+    role = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/roles/hwmatrix"
+    rules = [rule for rule in kubernetes.admin.call("GET", role)["rules"] if rule["resources"] != ["services"]]
+    kubernetes.admin.call("PATCH", role, {"rules": rules})
+    suites = {"one": "true", "two": {"run": "true", "nodes": 2}, "three": {"run": "true", "nodes": 3}}
+    write_matrix(project, suites, matrix={"hardware": "a100"}, kubernetes={"namespace": namespace})
+    assert "all that a run needs" in project.hwmatrix("doctor", *ON_KUBERNETES, "one").stdout
+    said = project.hwmatrix("run", *ON_KUBERNETES, code=2).stderr
+    assert "a100-two: `nodes` needs a Service, and you may not create services" in said
+    assert "a100-three: it needs 3 nodes, and the cluster has 2 that would do" in said
+    assert "a100-one" not in said

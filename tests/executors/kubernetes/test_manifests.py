@@ -130,3 +130,13 @@ def test_mistakes_in_the_setting_name_their_line(tmp_path, setting, words):
     [(line, message)] = mistakes(tmp_path, f"defaults:\n  kubernetes: {setting}")
     assert line == 2
     assert words in message
+
+
+def test_nodes_are_an_indexed_job_on_different_machines_behind_a_service(documents):
+    job, service = documents({"nodes": 3, "gpus": 2})
+    name, pod = job["metadata"]["name"], pod_of(job)
+    assert (job["spec"]["completions"], job["spec"]["parallelism"], job["spec"]["backoffLimitPerIndex"]) == (3, 3, 0)
+    assert pod["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "2"}
+    assert (service["kind"], service["metadata"]["name"], pod["subdomain"]) == ("Service", name, name)
+    [apart] = pod["affinity"]["podAntiAffinity"][REQUIRED]
+    assert apart["labelSelector"]["matchLabels"] == service["spec"]["selector"]

@@ -467,3 +467,27 @@ def test_whoever_attaches_follows_the_chunks_that_were_submitted(project, cluste
     [cell] = project.results()["cells"]
     assert sorted(attempt["chunk"] for attempt in cell["attempts"]) == [[1, 2], [2, 2]]
     assert starts(state) == {"chunk-1": ["ran"], "chunk-2": ["ran"]}
+
+
+def test_a_further_node_that_is_late_or_killed_is_named_and_retried(project, cluster, state):
+    prolog = cluster.folder / "prolog"
+    before = prolog.read_text()
+    # The file `late` holds up one job step.
+    prolog.write_text(f'{before}[ -n "$SLURM_STEP_ID" ] && rm {state}/late 2>/dev/null && sleep 20; true\n')
+    once = '[ $RANK = 1 ] && mkdir "$STATE/once" && kill -9 "$(cut -d" " -f4 /proc/$PPID/stat)"; echo "[$SLURM_PROCID]"'
+    suites = {"killed": once + "; sleep 1", "late": {"run": "true", "join_timeout": "8s"}}
+    write_matrix(project, suites, matrix={"hardware": "a100"}, nodes=2)
+    try:
+        [killed] = project.run(*ON_SLURM, "killed").values()
+        (state / "late").touch()
+        [late] = project.run(*ON_SLURM, "late").values()
+    finally:
+        prolog.write_text(before)
+    assert (causes(killed), causes(late)) == (["engine", None], ["contention", None])
+    assert killed["attempts"][0]["evidence"] == "node 1: the job step on a2 ended without a result"
+    assert late["attempts"][0]["evidence"] == "on a2: it was not ready within the `join_timeout`"
+    assert (killed["attempts"][0]["node"], late["attempts"][0]["node"]) == ("a2", "a2")
+    assert {"[rank 0] []", "[rank 1] []"} <= set(project.log(killed).splitlines())
+
+    write_matrix(project, {"unit": "true"}, matrix={"hardware": "a100"}, nodes=3)
+    assert "Slurm refuses '--nodes=3 " in project.hwmatrix("run", *ON_SLURM, code=2).stderr

@@ -28,6 +28,7 @@ class OtherNode:
     def __init__(self, name: str, command: Sequence[str], stop: threading.Event) -> None:
         self.name = name
         self._stop = stop
+        self._has_run = False
         # It inherits the job's log for its errors.
         self._srun = subprocess.Popen(
             [*_SRUN, f"--nodelist={name}", *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -56,6 +57,7 @@ class OtherNode:
 
     def run(self, job: Job, log: Log, out: Path) -> JobExit:
         """As `Runtime.run`."""
+        self._has_run = True
         messages.send(self._orders, messages.Run(job))
         give_up_at = float("inf")
         with suppress(EOFError):
@@ -84,9 +86,9 @@ class OtherNode:
             self._orders.close()
 
     def wait_until_gone(self) -> None:
-        """Slurm ends whatever is left with the job."""
+        """Slurm ends whatever is left with the job. A step that has run nothing has nothing to clear up."""
         with suppress(subprocess.TimeoutExpired):
-            self._srun.wait(_CLEARING_SECONDS)
+            self._srun.wait(_CLEARING_SECONDS if self._has_run else 1)
 
     def _read(self) -> None:
         assert self._srun.stdout
