@@ -330,32 +330,27 @@ def test_doctor_checks_the_rights(project, kubernetes):
 
 def test_a_node_that_never_comes_or_is_evicted_is_contention_and_passes_are_kept(project, kubernetes, state):
     project.write(
-        "test_a.py",
-        """
-        import time
-
-        def test_first(): pass
-        def test_held(runs):
-            while runs <= 2: time.sleep(1)
-        """,
+        "test_a.py", "import time\ndef test_first(): pass\ndef test_held(runs): time.sleep(300 * (runs <= 2))"
     )
-    write_matrix(project, {"unit": "pytest"}, matrix={"hardware": "a100"}, nodes=2, join_timeout="12s")
+    suites = {"absent": {"run": "true", "join_timeout": "1s", "retry": {"attempts": 1}}, "evicted": "pytest"}
+    write_matrix(project, suites, matrix={"hardware": "a100"}, nodes=2)
     kubernetes.admin.call("PATCH", "/api/v1/nodes/a2", {"spec": {"unschedulable": True}})
     try:
-        process = start(project)
-        wait_for(lambda: has_logged(project, "attempt 1) gave"), seconds=300)
+        [cell] = project.run(*ON_KUBERNETES, "absent", code=3).values()
     finally:
         kubernetes.admin.call("PATCH", "/api/v1/nodes/a2", {"spec": {"unschedulable": False}})
+    [attempt] = cell["attempts"]
+    assert (attempt["cause"], set(attempt["nodes"]), len(attempt["gpus"])) == ("contention", {"a1", None}, 1)
+    assert "its pod did not start within the `join_timeout`: " in cell["reason"]
+
+    process = start(project, "evicted")
     wait_for(lambda: runs_of_tests(state).get("test_held") == 2)
     [pod] = kubernetes.admin.items("/api/v1/pods", fieldSelector="spec.nodeName=a2")
     evict(kubernetes, pod)
     finish(process, 0)
     [cell] = cells_of(project).values()
-    absent, evicted, _ = cell["attempts"]
-    assert causes(cell) == ["contention", "contention", None]
-    assert "did not start within the `join_timeout`: " in absent["evidence"]
-    assert (set(absent["nodes"]), len(absent["gpus"])) == ({"a1", None}, 1)
-    assert (evicted["node"], "the pod on a2 was evicted" in evicted["evidence"]) == ("a2", True)
+    assert (causes(cell), cell["attempts"][0]["node"]) == (["contention", None], "a2")
+    assert "the pod on a2 was evicted" in cell["attempts"][0]["evidence"]
     assert runs_of_tests(state) == {"test_first": 2, "test_held": 4}
 
 

@@ -469,25 +469,28 @@ def test_whoever_attaches_follows_the_chunks_that_were_submitted(project, cluste
     assert starts(state) == {"chunk-1": ["ran"], "chunk-2": ["ran"]}
 
 
-def test_a_further_node_that_is_late_or_killed_is_named_and_retried(project, cluster, state):
-    prolog = cluster.folder / "prolog"
-    before = prolog.read_text()
-    # The file `late` holds up one job step.
-    prolog.write_text(f'{before}[ -n "$SLURM_STEP_ID" ] && rm {state}/late 2>/dev/null && sleep 20; true\n')
-    once = '[ $RANK = 1 ] && mkdir "$STATE/once" && kill -9 "$(cut -d" " -f4 /proc/$PPID/stat)"; echo "[$SLURM_PROCID]"'
-    suites = {"killed": once + "; sleep 1", "late": {"run": "true", "join_timeout": "8s"}}
-    write_matrix(project, suites, matrix={"hardware": "a100"}, nodes=2)
-    try:
-        [killed] = project.run(*ON_SLURM, "killed").values()
-        (state / "late").touch()
-        [late] = project.run(*ON_SLURM, "late").values()
-    finally:
-        prolog.write_text(before)
-    assert (causes(killed), causes(late)) == (["engine", None], ["contention", None])
-    assert killed["attempts"][0]["evidence"] == "node 1: the job step on a2 ended without a result"
-    assert late["attempts"][0]["evidence"] == "on a2: it was not ready within the `join_timeout`"
-    assert (killed["attempts"][0]["node"], late["attempts"][0]["node"]) == ("a2", "a2")
-    assert {"[rank 0] []", "[rank 1] []"} <= set(project.log(killed).splitlines())
+def test_a_further_node_that_is_killed_is_named_and_retried(project, cluster, state):
+    kill_the_step = 'kill -9 "$(cut -d" " -f4 /proc/$PPID/stat)"; sleep 300'
+    run = f'if [ $RANK = 1 ] && mkdir "$STATE/once"; then {kill_the_step}; fi; echo "[$SLURM_PROCID]"'
+    write_matrix(project, {"unit": run}, matrix={"hardware": "a100"}, nodes=2)
+    [cell] = project.run(*ON_SLURM).values()
+    assert (causes(cell), cell["attempts"][0]["node"]) == (["engine", None], "a2")
+    assert cell["attempts"][0]["evidence"] == "node 1: the job step on a2 ended without a result"
+    assert {"[rank 0] []", "[rank 1] []"} <= set(project.log(cell).splitlines())
 
+
+def test_a_further_node_that_never_comes_is_contention_and_too_many_are_refused(project, cluster):
     write_matrix(project, {"unit": "true"}, matrix={"hardware": "a100"}, nodes=3)
     assert "Slurm refuses '--nodes=3 " in project.hwmatrix("run", *ON_SLURM, code=2).stderr
+
+    retry = {"wait": "0", "attempts": 2}
+    write_matrix(project, {"unit": "true"}, matrix={"hardware": "a100"}, nodes=2, join_timeout="1s", retry=retry)
+    prolog = cluster.folder / "prolog"
+    before = prolog.read_text()
+    prolog.write_text(before + '[ -z "$SLURM_STEP_ID" ] || sleep 30\n')
+    try:
+        [cell] = project.run(*ON_SLURM, code=3).values()
+    finally:
+        prolog.write_text(before)
+    assert causes(cell) == ["contention"] * 2
+    assert cell["reason"] == "on a2: it was not ready within the `join_timeout`"
