@@ -32,6 +32,12 @@ suites:
     ranks: 2
     run: pytest tests/workloads/distributed/test_jax_ranks.py
 
+  multinode:
+    tier: L1
+    when: framework = jax
+    nodes: 2
+    run: pytest tests/workloads/distributed/test_jax_ranks.py
+
   allreduce:
     tier: L1
     when: framework = pytorch

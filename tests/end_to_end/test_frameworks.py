@@ -36,7 +36,7 @@ def test_every_framework_passes_in_a_container(smoke):
     cells = results["cells"]
     assert {(cell["status"], cell["backend"], cell["judged_by"]) for cell in cells} == {("passed", "docker", "tests")}
     assert sorted(cell["axes"]["framework"] for cell in cells if cell["axes"]["suite"] == "networks") == FRAMEWORKS
-    assert {"multiprocess", "allreduce", "mpi"} < {cell["axes"]["suite"] for cell in cells}
+    assert {"multiprocess", "multinode", "allreduce", "mpi"} < {cell["axes"]["suite"] for cell in cells}
     assert git_status() == before
     assert docker.from_env().containers.list(all=True, filters={"label": f"hwmatrix.run={results['run']}"}) == []
 

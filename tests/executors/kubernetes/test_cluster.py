@@ -361,7 +361,7 @@ def test_only_cells_with_nodes_need_the_right_to_make_services_and_enough_nodes(
     kubernetes.admin.call("PATCH", role, {"rules": rules})
     suites = {"one": "true", "two": {"run": "true", "nodes": 2}, "three": {"run": "true", "nodes": 3}}
     write_matrix(project, suites, matrix={"hardware": "a100"}, kubernetes={"namespace": namespace})
-    assert "all that a run needs" in project.hwmatrix("doctor", *ON_KUBERNETES, "one").stdout
+    assert "all that a run needs" in project.hwmatrix("doctor", *ON_KUBERNETES, code=None).stdout
     said = project.hwmatrix("run", *ON_KUBERNETES, code=2).stderr
     assert "a100-two: `nodes` needs a Service, and you may not create services" in said
     assert "a100-three: it needs 3 nodes, and the cluster has 2 that would do" in said
