@@ -6,6 +6,7 @@ from typing import Any
 #: Each takes a `BackendContext`, and gives a `Builder` and a `Runtime`.
 BACKENDS = {
     "docker": "orchestrator.backends.docker.backend:create",
+    "apptainer": "orchestrator.backends.apptainer.backend:create",
     "venv": "orchestrator.backends.local.venv:create",
     "host": "orchestrator.backends.local.host:create",
 }

@@ -9,6 +9,7 @@ from support.project import Project
 from orchestrator.machine_settings import machine_settings
 
 pytest_plugins = [
+    "support.apptainer",
     "support.engine",
     "support.kubernetes",
     "support.markers",

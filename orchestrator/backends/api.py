@@ -22,8 +22,8 @@ from orchestrator.plan.environment import EnvironmentSpec
 class Builder(ABC):
     """Makes environments, with no GPU. It is cheap to create, and is called from many threads."""
 
-    #: Whether it has images to `push`.
-    has_images = False
+    #: The backend that builds and pushes its images, if it has any.
+    image_backend: str | None = None
 
     @abstractmethod
     def planned(self, spec: EnvironmentSpec) -> Environment:
@@ -50,7 +50,7 @@ class Builder(ABC):
         return []
 
     def publish(self, spec: EnvironmentSpec, environment: Environment) -> str:
-        """If it `has_images`: puts this very environment, with its data, into the registry as one image.
+        """If it builds images: puts this very environment, with its data, into the registry as one image.
 
         Gives its name there, by digest. Raises `NotBuilt`.
         """

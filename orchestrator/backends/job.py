@@ -31,6 +31,8 @@ class Environment(Struct, frozen=True, kw_only=True):
     data: str | None = None
     #: The backend's handle on the source.
     source: str = ""
+    #: The digest of the source, where the handle is its path in an image that does not hold it.
+    snapshot: str = ""
     #: Its name in the registry, by digest, if it was published for a cluster.
     published: str | None = None
     #: Whether jobs start through the image's entrypoint.

@@ -132,6 +132,11 @@ class RunSession:
         """For questions that need no engine. By default it is the first of the options'."""
         return create_backend(name or self.options.backends[0], self.context())
 
+    def image_backends(self) -> tuple[str, ...]:
+        """Those that build the images of the options' backends."""
+        names = (self.unopened_backend(name).builder.image_backend for name in self.options.backends)
+        return tuple(dict.fromkeys(filter(None, names)))
+
 
 @contextmanager
 def open_session(

@@ -32,7 +32,7 @@ def this_machine(backends: Sequence[str], hardware: Sequence[str]) -> Machine:
         has_micromamba=bool(shutil.which("micromamba", path=machine_settings().environ.get("PATH"))),
     )
     first = backends[0] if backends else machine_settings().backend or _WITH_CONTAINERS
-    if not first.startswith(_WITH_CONTAINERS):
+    if not first.startswith((_WITH_CONTAINERS, "apptainer")):
         return machine
     try:
         return machine._replace(has_containers=True, has_one_python=tables.load(tables.IS_BOOTSTRAPPED)())

@@ -6,24 +6,19 @@ import uuid
 from pathlib import Path
 
 import pytest
+from support.backends import use
 from support.runs import write_inventory, write_matrix
 from support.wheelhouse import make_wheel
 
-ENGINES = ["docker", "podman"]
+CONTAINERS = ["docker", "podman", "apptainer"]
 
 
-def use(request, backend):
-    project = request.getfixturevalue(f"{backend}_project" if backend in ENGINES else "project")
-    project.env["HWMATRIX_BACKEND"] = "docker" if backend in ENGINES else backend
-    return project
-
-
-@pytest.fixture(params=[*ENGINES, "venv", "host"])
+@pytest.fixture(params=[*CONTAINERS, "venv", "host"])
 def anywhere(request):
     return use(request, request.param)
 
 
-@pytest.fixture(params=[*ENGINES, "venv"])
+@pytest.fixture(params=[*CONTAINERS, "venv"])
 def installing(request):
     return use(request, request.param)
 
@@ -87,7 +82,7 @@ def test_install_and_prepare_are_shared_and_cached_and_the_dry_run_line_works(an
 
     printed = anywhere.hwmatrix("run", "--dry-run", "a", "s", "--", "two words", "{{out}}").stdout
     (line,) = [line for line in printed.splitlines() if line and not line.startswith("#")]
-    engine = {name: value for name, value in anywhere.env.items() if name == "DOCKER_HOST"}
+    engine = {name: value for name, value in anywhere.env.items() if name in ("DOCKER_HOST", "APPTAINER_USERNS")}
     pasted = subprocess.run(["sh", "-c", line], capture_output=True, text=True, env=os.environ | engine)
     assert (pasted.returncode, pasted.stdout) == (0, "<it's><two words><{{out}}>"), pasted.stderr
 

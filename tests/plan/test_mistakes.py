@@ -13,7 +13,7 @@ REFUSED = {
     "suites: {a: ''}": "empty value",
     "suites: {}": "no suites",
     "suites: {a: {run: x, when: driver > 500}}": "only at run time",
-    "backend: apptainer": "cannot be 'apptainer'",
+    "backend: enroot": "cannot be 'enroot'",
     "matrix: {hardwre: [a100]}": "did you mean 'hardware'",
     "matrix: {pytoch: 2.1}": "did you mean 'pytorch'",
     "matrix: {jxa: 0.9}": "did you mean 'jax'",

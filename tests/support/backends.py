@@ -6,7 +6,7 @@ from pathlib import Path
 def use(request, backend):
     """The project fixture for that backend, or for Podman."""
     is_engine = backend in ("docker", "podman")
-    project = request.getfixturevalue(f"{backend}_project" if is_engine else "project")
+    project = request.getfixturevalue(f"{backend}_project" if is_engine or backend == "apptainer" else "project")
     project.env["HWMATRIX_BACKEND"] = "docker" if is_engine else backend
     return project
 

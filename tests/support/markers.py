@@ -5,6 +5,7 @@ import pytest
 _BY_FIXTURE = {"base_image": "engine", "shared_cluster": "slurm", "control_plane": "kubernetes"}
 #: For fixtures that are looked up by a parameter's name.
 _BY_PARAMETER = {
+    "apptainer": "engine",
     "docker": "engine",
     "podman": "engine",
     "slurm": "slurm",
@@ -26,12 +27,12 @@ def pytest_collection_modifyitems(items):
         if markers & _SLOW_MARKERS or _SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker("slow")
         if server := _server_of(item, markers):
-            item.add_marker(pytest.mark.xdist_group(server))  # So that only one worker starts it.
+            item.add_marker(pytest.mark.xdist_group(server))  # So that only one worker starts or converts it.
 
 
 def _server_of(item, markers):
     names = {*markers, *item.fixturenames, *(value for value in _parameters_of(item) if isinstance(value, str))}
-    return next((server for server in ("slurm", "kubernetes", "podman") if server in names), None)
+    return next((server for server in ("slurm", "kubernetes", "podman", "apptainer") if server in names), None)
 
 
 def _parameters_of(item):

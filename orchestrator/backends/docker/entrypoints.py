@@ -8,7 +8,11 @@ from typing import Any
 
 from orchestrator.backend_context import Log
 from orchestrator.backends.docker.images import Image
+from orchestrator.errors import BackendError
 
+_TRIAL_CODE = 42
+#: A command by which an entrypoint is tried, and the time that it gets.
+TRIAL, TRIAL_SECONDS = f"exit {_TRIAL_CODE}", 120
 _TAIL_BYTES = 64 << 10
 #: What an environment that nobody activated looks like.
 _NOT_ACTIVATED = re.compile(
@@ -29,20 +33,29 @@ def in_folder(folder: str, argv: Sequence[str]) -> list[str]:
     return ["sh", "-c", 'cd "$0" && exec "$@"', folder, *argv]
 
 
+def check_trial(image: Image, exit_code: int) -> None:
+    if exit_code != _TRIAL_CODE:
+        raise BackendError(
+            f"the image's entrypoint ({shlex.join(image.entrypoint)}) does not run a command and give its exit "
+            'code; end it with `exec "$@"`, or take `entrypoint: true` out',
+            cause="config",
+        )
+
+
 class Tail:
     """A log that remembers its end."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._end = b""
+        self.end = b""
 
     def __call__(self, output: bytes) -> None:
         self._log(output)
-        self._end = (self._end + output)[-_TAIL_BYTES:]
+        self.end = (self.end + output)[-_TAIL_BYTES:]
 
     @property
     def misses_a_program_or_module(self) -> bool:
-        return bool(_NOT_ACTIVATED.search(self._end))
+        return bool(_NOT_ACTIVATED.search(self.end))
 
 
 def advice(image: Image) -> str | None:

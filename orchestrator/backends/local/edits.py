@@ -34,6 +34,12 @@ def recording(tree: Path, source: Snapshot, elsewhere: Sequence[str]) -> Iterato
     (tree / _RECORD).write_text(InstallRecord.of(source, traces).text())
 
 
+def keep_record(tree: Path, record: InstallRecord) -> None:
+    """For a tree whose source was built elsewhere."""
+    _write_listing(tree, record.files)
+    (tree / _RECORD).write_text(record.text())
+
+
 def record_in(tree: Path) -> InstallRecord:
     return InstallRecord.read((tree / _RECORD).read_text())
 

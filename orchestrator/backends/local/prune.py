@@ -1,4 +1,4 @@
-"""Removes the trees of `venv` and `host`, and never one that a live run uses."""
+"""Removes the trees of `apptainer`, `venv` and `host`, and never one that a live run uses."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -33,7 +33,7 @@ def _remove(folders: list[Path]) -> list[str]:
     removed = []
     for folder in filter(Path.is_dir, folders):
         with build_locks.if_unused(str(folder)) as unused, trees.if_vacant(folder) as vacant:
-            if unused and vacant:
+            if unused and vacant and not trees.is_held(folder):
                 trees.discard(folder)
                 removed.append(str(folder))
     return removed

@@ -1,13 +1,11 @@
 """Runs jobs as plain processes, each in a private folder."""
 
 import shlex
-import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from orchestrator.agent.plugin.hwmatrix_pytest.protocol import RECORDS
 from orchestrator.backend_context import BackendContext, Log
 from orchestrator.backends.api import Host, Runtime
 from orchestrator.backends.caches import cache_name
@@ -16,8 +14,9 @@ from orchestrator.backends.command_line import Places, launch, one_line, time_li
 from orchestrator.backends.job import Environment, Job, JobExit
 from orchestrator.backends.local import edits, trees
 from orchestrator.backends.local.process import end_runs, run_process
+from orchestrator.backends.local.running_jobs import RunningJobs, make_out
 from orchestrator.backends.terminal import on_own_terminal
-from orchestrator.errors import BackendError, Cancelled
+from orchestrator.errors import BackendError
 from orchestrator.hardware.devices import process_devices
 from orchestrator.leases.pool import run_is_alive
 from orchestrator.machine_settings import machine_settings
@@ -42,9 +41,7 @@ class ProcessRuntime(Runtime):
         self._indexes = CellIndexes(context)
         self._uses = build_locks.Uses()
         self._copied: Memo[None] = Memo()
-        #: The jobs' folders, by where their output is to go.
-        self._running: dict[Path, Path] = {}
-        self._unwanted: dict[Path, threading.Event] = {}
+        self._jobs = RunningJobs()
 
     def open(self) -> Host:
         self.clear_dead_runs()
@@ -95,32 +92,14 @@ class ProcessRuntime(Runtime):
             if cache := self._cache(job):
                 self._uses.add(str(cache))
                 cache.mkdir(parents=True, exist_ok=True)
-            self._running[out], self._unwanted[out] = folder, threading.Event()
-            try:
-                ending = self.launch(job, folder, inherited, log, self._unwanted[out])
-            except Cancelled:
-                with suppress(OSError):
-                    self.copy_records(out, out)
-                raise
-            finally:
-                del self._running[out], self._unwanted[out]
-            trees.move_plain_files(folder / "out", out)
-        return ending
+            with self._jobs.running(folder / "out", out) as unwanted:
+                return self.launch(job, folder, inherited, log, unwanted)
 
     def end(self, out: Path) -> None:
-        if unwanted := self._unwanted.get(out):
-            unwanted.set()
+        self._jobs.end(out)
 
     def copy_records(self, out: Path, to: Path) -> None:
-        folder = self._running.get(out)
-        if folder is None:
-            return
-        (to / RECORDS).mkdir(parents=True, exist_ok=True)
-        for path in (folder / "out" / RECORDS).glob("*.jsonl"):
-            if path.is_file() and not path.is_symlink():
-                shutil.copyfile(path, to / RECORDS / path.name)
-        if out not in self._running:  # The folder may have gone to another cell meanwhile.
-            shutil.rmtree(to / RECORDS)
+        self._jobs.copy_records(out, to)
 
     def close(self) -> None:
         self._uses.release()
@@ -155,10 +134,7 @@ class ProcessRuntime(Runtime):
     ) -> JobExit:
         source = (self._context.root / job.source_root).resolve() if job.in_place else folder / "source"
         out = folder / "out"
-        out.mkdir()
-        for name, content in job.files.items():
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-            (out / name).write_bytes(content)
+        make_out(job, out)
         started = launch(job, self._places(job, source, out), in_container=False)
         changes = dict.fromkeys(_OF_AN_OUTER_CELL) | self.activation(folder) | started.env
         env = with_changes(inherited, changes | process_devices(job.vendor, job.gpus))

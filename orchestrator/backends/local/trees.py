@@ -19,6 +19,7 @@ from orchestrator.util.digests import digest
 #: The files in which installers record absolute paths.
 _RECORDS = (".pth", ".egg-link", "direct_url.json")
 RECEIPT = "receipt.json"
+_HOLDERS = "holders"
 
 
 class Built(msgspec.Struct, frozen=True, kw_only=True):
@@ -72,6 +73,17 @@ def discard(folder: Path) -> None:
     """The receipt first, so that a tree that is half removed does not pass for a whole one."""
     remove(folder / RECEIPT)
     remove(folder)
+
+
+def hold(folder: Path, holder: Path) -> None:
+    """Keeps it from being pruned for as long as that file exists, since a Slurm job that waits holds no lock."""
+    (folder / _HOLDERS).mkdir(exist_ok=True)
+    with suppress(FileExistsError):
+        (folder / _HOLDERS / digest(bytes(holder))).symlink_to(holder.absolute())
+
+
+def is_held(folder: Path) -> bool:
+    return any(map(os.path.exists, (folder / _HOLDERS).glob("*")))
 
 
 @contextmanager

@@ -17,6 +17,6 @@ def pod_site(session: RunSession, backend: Backend | None = None, host: Host | N
 
 def with_images(session: RunSession) -> tuple[str, ...]:
     names = session.options.backends
-    if chosen := tuple(name for name in names if session.unopened_backend(name).builder.has_images):
+    if chosen := session.image_backends():
         return chosen
     raise InputError(f"--on kubernetes: pods run images, and the {names[0]} backend has none; add --backend docker")

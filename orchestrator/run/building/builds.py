@@ -60,7 +60,7 @@ def prebuild(session: RunSession, cells: Sequence[Cell]) -> dict[str, Environmen
 def push(session: RunSession, cells: Sequence[Cell], *, source: bool) -> dict[str, dict[str, bool] | Refusal]:
     """By cell id and then by reference, whether each layer had to be pushed."""
     names = session.options.backends
-    with_images = tuple(name for name in names if session.unopened_backend(name).builder.has_images)
+    with_images = session.image_backends()
     if not with_images:
         raise InputError(f"hwmatrix images push: the {names[0]} backend has no images; add --backend docker")
     session.options = dataclasses.replace(session.options, backends=with_images)

@@ -35,7 +35,7 @@ def record_inputs(session: RunSession, results: Results, admitted: Admitted) -> 
 def gaps_in_sources(session: RunSession, admitted: Admitted) -> Iterator[str]:
     root = session.project.root
     mounted = {mount.path for cell in admitted.cells for mount in cell.settings.mounts}
-    visible = mounted if admitted.backend.builder.has_images else {"/"}
+    visible = mounted if admitted.backend.builder.image_backend else {"/"}
     for source in dict.fromkeys(cell.settings.source for cell in admitted.cells):
         with suppress(NotBuilt, OSError):
             yield from gaps_in(session.sources(root).of(source), source_top(root, source), source, visible=visible)

@@ -15,6 +15,7 @@ from orchestrator.backends.docker.building.dockerfile.reading import Dockerfile
 from orchestrator.backends.docker.building.dockerfile.request import BuildRequest
 from orchestrator.backends.docker.engine.connection import Engine, unless_stopped
 from orchestrator.backends.docker.images import Image, find_image, made_image
+from orchestrator.backends.docker.registry.layers import Registry
 from orchestrator.backends.docker.registry.transfers import Transfers
 from orchestrator.errors import BackendError, BackendUnavailable, NotBuilt
 from orchestrator.machine_settings import machine_settings
@@ -86,6 +87,14 @@ class Bases:
         if base.is_built and base.dockerfile:
             return self._cached_builds.push(base.name, base.dockerfile, retry)
         return {}
+
+    def push_alone(self, base: ChosenBase, retry: Retry) -> dict[str, bool]:
+        """With no layer on it, only a Dockerfile's image is pushed: a machine with no engine cannot build it."""
+        if base.is_built or not base.dockerfile:
+            return self.push(base, retry)
+        registry, image = Registry(self._engine, self._context), self.get(base, retry)
+        labelled = image.with_labels({layout.ORIGIN: self.origin(base)})
+        return {registry.reference(base.name): registry.push(labelled, retry)}
 
     def _choose(self, spec: EnvironmentSpec, *, may_build: bool) -> ChosenBase:
         own = spec.image

@@ -34,7 +34,7 @@ from orchestrator.util.digests import digest
 
 
 class DockerBuilder(Builder):
-    has_images = True
+    image_backend = "docker"
 
     def __init__(self, context: BackendContext, engine: Engine, containers: Containers) -> None:
         self._context = context
@@ -73,16 +73,11 @@ class DockerBuilder(Builder):
             layers = self._plan(spec, chosen, dry=False, on=recorded.top.name if recorded else None)
             stack = self._stacks.get(chosen, layers, retry, on=recorded)
             image = stack.top
-            notices = [*image.notices, *self._source_layers.notices(whole, image)]
+            notices = self._source_layers.notices(whole, image)
             data = self._data.get(spec, image)
         except BackendError as error:
             raise NotBuilt(str(error), error.cause or "engine") from error
-        if stack.ancestry[layout.ORIGIN] == layout.STAND_IN:
-            notices += bootstrap.what_it_lacks(image, spec.builds)
-        made = {each.id: each.created for each in stack.images if each.inventory and _may_age(each, stack)}
-        notices += age_notices(spec, self._packages.wanted(spec), made)
-        for notice in notices:
-            self._context.steps.notice(notice)
+        self._give_notices(spec, stack, notices)
         held = image.inventory or Installed()
         before_install = Installed.read(image.labels.get(layout.BEFORE_INSTALL, "") if whole.install else "")
         return Environment(
@@ -98,12 +93,34 @@ class DockerBuilder(Builder):
             source=layout.source_path(spec.source),
         )
 
+    def planned_base(self, spec: EnvironmentSpec) -> ChosenBase:
+        """Needs no engine."""
+        return self._bases.choose(spec)
+
+    def lasting_layers(self, spec: EnvironmentSpec, base: ChosenBase, *, dry: bool) -> list[Layer]:
+        """All but a source layer on top, which every edit replaces. Needs no engine."""
+        layers = self._plan(spec, base, dry=dry)
+        return layers[:-1] if layers[-1].kind == "source" else layers
+
+    def build_lasting(self, spec: EnvironmentSpec) -> Image:
+        """The highest of those layers, or the base if there are none. Raises `NotBuilt`."""
+        try:
+            base = self._bases.resolve(spec)
+            layers = self.lasting_layers(spec, base, dry=False)
+            if not layers:
+                return self._bases.get(base, spec.retry)
+            stack = self._stacks.get(base, layers, spec.retry)
+        except BackendError as error:
+            raise NotBuilt(str(error), error.cause or "engine") from error
+        self._give_notices(spec, stack)
+        return stack.top
+
     def push(self, spec: EnvironmentSpec, *, source: bool) -> dict[str, bool]:
         try:
             chosen = self._bases.resolve(spec)
             layers = [layer for layer in self._plan(spec, chosen, dry=False) if source or not layer.holds_source]
             if not layers:
-                return {}
+                return self._bases.push_alone(chosen, spec.retry)
             return self._bases.push(chosen, spec.retry) | self._stacks.push(chosen, layers, spec.retry)
         except BackendError as error:
             raise NotBuilt(str(error), error.cause or "engine") from error
@@ -135,6 +152,15 @@ class DockerBuilder(Builder):
         self._uses.release()
         self._engine.close()
 
+    def _give_notices(self, spec: EnvironmentSpec, stack: Stack, of_source: Sequence[str] = ()) -> None:
+        notices = [*stack.top.notices, *of_source]
+        if stack.ancestry[layout.ORIGIN] == layout.STAND_IN:
+            notices += bootstrap.what_it_lacks(stack.top, spec.builds)
+        made = {each.id: each.created for each in stack.images if each.inventory and _may_age(each, stack)}
+        notices += age_notices(spec, self._packages.wanted(spec), made)
+        for notice in notices:
+            self._context.steps.notice(notice)
+
     def _needs_no_base(self, spec: EnvironmentSpec) -> bool:
         if not registry_address():
             return False
@@ -160,7 +186,8 @@ class DockerBuilder(Builder):
         as_then = dataclasses.replace(spec, pins=Pins(latest=spec.pins.recorded))
         layers = [layer for layer in self._plan(as_then, base, dry=False) if not layer.holds_source]
         found = self._stacks.without_building(base, layers, spec.retry) if layers else None
-        return Stack((found.top,), found.ancestry) if found and has_recorded_versions(found.top, spec.pins) else None
+        serves = found and has_recorded_versions(found.top.inventory, spec.pins)
+        return Stack((found.top,), found.ancestry) if found and serves else None
 
     def _plan(self, spec: EnvironmentSpec, base: ChosenBase, *, dry: bool, on: str | None = None) -> list[Layer]:
         """Names come from the base's and from declared inputs. `on` stands for the layers of packages."""

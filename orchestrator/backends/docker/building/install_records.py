@@ -3,7 +3,7 @@
 import json
 import shlex
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from orchestrator.agent.inventory import FIND_PYTHON
 from orchestrator.backends.docker import archives, layout
@@ -15,13 +15,13 @@ from orchestrator.source.install_record import InstallRecord, listing_of
 from orchestrator.source.snapshot import Snapshot
 from orchestrator.util.disk_cache import recall, remember
 
-_FOLDER = f"{layout.TOP}/install"
-_LISTING, _TRACES = f"{_FOLDER}/listing.json", f"{_FOLDER}/traces.json"
+FOLDER = f"{layout.TOP}/install"
+_LISTING, _TRACES = f"{FOLDER}/listing.json", f"{FOLDER}/traces.json"
 
 
 def listing_members(source: Snapshot) -> Iterator[archives.Member]:
     """What the container of `install` needs for `tracing_lines`."""
-    yield archives.folder(_FOLDER, 0o1777)
+    yield archives.folder(FOLDER, 0o1777)
     yield archives.plain_file(_LISTING, json.dumps(listing_of(source)).encode())
 
 
@@ -41,9 +41,14 @@ def record_of(image: Image, workshop: Workshop) -> InstallRecord:
     if text := recall(layout.INSTALLS, name):
         return InstallRecord.read(text)
     with workshop.unstarted(image) as container:
-        record = InstallRecord(json.loads(_read(container, _LISTING)), **json.loads(_read(container, _TRACES)))
+        record = read_record(lambda path: _read(container, path))
     remember(layout.INSTALLS, name, record.text())
     return record
+
+
+def read_record(read: Callable[[str], bytes]) -> InstallRecord:
+    """`read` gives a file of the image."""
+    return InstallRecord(json.loads(read(_LISTING)), **json.loads(read(_TRACES)))
 
 
 def _read(container: Container, path: str) -> bytes:

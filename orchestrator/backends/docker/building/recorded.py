@@ -4,6 +4,7 @@ from orchestrator.backends.docker import layout
 from orchestrator.backends.docker.building.stacks import Stack
 from orchestrator.backends.docker.engine.connection import Engine
 from orchestrator.backends.docker.images import Image, find_image, tags_of
+from orchestrator.packages.installed import Installed
 from orchestrator.plan.cell import Pins
 
 
@@ -17,9 +18,9 @@ def find_recorded(engine: Engine, image_id: str) -> Stack | None:
     return Stack((image,), Stack.pulled(top, 0).ancestry) if image else None
 
 
-def has_recorded_versions(image: Image, pins: Pins) -> bool:
+def has_recorded_versions(installed: Installed | None, pins: Pins) -> bool:
     """A layer's name says what was asked for, which may have given other versions on another day."""
-    held = image.inventory.packages if image.inventory else {}
+    held = installed.packages if installed else {}
     return bool(held) and {(name, version.partition("+")[0]) for name, version in held.items()} <= set(pins.recorded)
 
 

@@ -34,8 +34,6 @@ _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _DEVICES = "NVIDIA_VISIBLE_DEVICES"
 #: Parts an answer from what an entrypoint printed before it.
 _ANSWER = "hwmatrix-answer"
-_TRIAL_CODE = 42
-_TRIAL_SECONDS = 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,14 +102,9 @@ class Workshop:
 
     def try_entrypoint(self, image: Image, log: Log) -> None:
         """One that ignores its command, or that command's exit code, would make every cell pass."""
-        with self._containers.create(_idle(image, f"exit {_TRIAL_CODE}") | {"network_mode": "host"}) as container:
-            ending = container.run(log, _TRIAL_SECONDS)
-        if ending.exit_code != _TRIAL_CODE:
-            raise BackendError(
-                f"the image's entrypoint ({shlex.join(image.entrypoint)}) does not run a command and give its exit "
-                'code; end it with `exec "$@"`, or take `entrypoint: true` out',
-                cause="config",
-            )
+        with self._containers.create(_idle(image, entrypoints.TRIAL) | {"network_mode": "host"}) as container:
+            ending = container.run(log, entrypoints.TRIAL_SECONDS)
+        entrypoints.check_trial(image, ending.exit_code)
 
     def unstarted(self, image: Image, *mounts: Mount) -> AbstractContextManager[Container]:
         """For putting files in and getting them out."""

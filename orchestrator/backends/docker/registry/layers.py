@@ -39,6 +39,12 @@ def registry_address() -> str:
     return address
 
 
+def layer_reference(name: str, processor: str, origin: str = "") -> str:
+    """A layer's name in the registry. It adds what content names leave out: the processor and the base's image."""
+    parts = [*name.removeprefix("hwmatrix-").split(":"), "" if processor == "amd64" else processor, origin]
+    return f"{registry_address()}/hwmatrix:{'-'.join(filter(None, parts))}"
+
+
 class Registry:
     """Finds, pulls and pushes layers by their content names."""
 
@@ -64,10 +70,7 @@ class Registry:
                 self._context.steps.notice(f"cannot pull from {self.address}, so images are built here: {error}")
 
     def reference(self, name: str, origin: str = "") -> str:
-        """A layer's name in the registry. It adds what content names leave out: the processor and the base's image."""
-        processor = self._engine.version.get("Arch", "")
-        parts = [*name.removeprefix("hwmatrix-").split(":"), "" if processor == "amd64" else processor, origin]
-        return f"{self.address}/hwmatrix:{'-'.join(filter(None, parts))}"
+        return layer_reference(name, self._engine.version.get("Arch", ""), origin)
 
     def held(self, names: Sequence[str], retry: Retry) -> dict[str, str]:
         """Those that the registry has, each with `STAND_IN` if it is tagged as built on that, or else nothing."""

@@ -21,19 +21,24 @@ def save(engine: Engine, environment: Environment, folder: Path, context: Backen
     """Writes the archive, and beside it the names and ids of its images. Raises `NotBuilt`."""
     archive = _archive(folder, environment.name)
 
-    def write() -> None:
-        images, api = dict(_lineage(engine, environment)), engine.api
+    def write_both() -> None:
+        images = dict(_lineage(engine, environment))
         folder.mkdir(exist_ok=True)
-        # The SDK saves only one name at a time.
-        url = f"{api.base_url}/v{api.api_version}/images/get"
-        with troubles("save an image"), api.get(url, params={"names": list(images)}, stream=True) as response:
-            response.raise_for_status()
-            with archive.open("wb") as file:
-                file.writelines(response.iter_content(_CHUNK))
+        write(engine, list(images), archive)
         archive.with_suffix(".json").write_text(json.dumps(images))
 
     label = f"the archive of {environment.name}"
-    context.steps.once(f"save-{environment.id}", label, retry, lambda log: unless_stopped(context.stop, write))
+    context.steps.once(f"save-{environment.id}", label, retry, lambda log: unless_stopped(context.stop, write_both))
+
+
+def write(engine: Engine, names: list[str], archive: Path) -> None:
+    """The SDK saves only one name at a time."""
+    api = engine.api
+    url = f"{api.base_url}/v{api.api_version}/images/get"
+    with troubles("save an image"), api.get(url, params={"names": names}, stream=True) as response:
+        response.raise_for_status()
+        with archive.open("wb") as file:
+            file.writelines(response.iter_content(_CHUNK))
 
 
 def load(engine: Engine, name: str, folder: Path, stop: threading.Event) -> None:

@@ -51,7 +51,7 @@ class Transfers:
 
     def _login(self, reference: str) -> dict[str, str]:
         host = auth.resolve_repository_name(reference)[0]
-        login = self._logins.get(host, lambda: _read_login(host))
+        login = self._logins.get(host, lambda: read_login(host))
         fields = {name.lower(): value for name, value in login.items()}
         if password := fields.get("password"):
             self._context.steps.conceal(password)
@@ -67,8 +67,12 @@ def _look_up(api: Any, reference: str, login: dict[str, str]) -> str | None:
         return None
 
 
-def _read_login(host: str) -> dict[str, str]:
-    config = auth.load_config()
+def read_login(host: str, file: str | None = None) -> dict[str, str]:
+    """From Docker's config.json, or from that file of the same format."""
+    try:
+        config = auth.load_config(file)
+    except (DockerException, ValueError, TypeError, AttributeError):
+        raise BackendError(f"a login in {file or 'config.json'} is damaged; log in again", cause="host") from None
     try:
         return dict(config.resolve_authconfig(host) or {})
     except (DockerException, ValueError, LookupError, TypeError):

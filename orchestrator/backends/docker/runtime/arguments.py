@@ -77,7 +77,7 @@ def create_arguments(job: Job, source: str, access: Access, cache: Mount | None 
     arguments = _merged({name: value for name, value in own.items() if value}, job.docker)
     chosen_env = _as_mapping(job.docker.get("environment", {}))
     if job.environment.keeps_entrypoint:
-        command = entrypoints.in_folder(source, started.words)
+        command = entrypoints.in_folder(started.folder, started.words)
     else:
         arguments["entrypoint"], command = list(started.words[:1]), list(started.words[1:])
     return arguments | {

@@ -125,8 +125,7 @@ class CachedBuilds:
     def _name_by_content(self, passing_name: str) -> str:
         """An image that has the name already keeps it, since layers know their parent by its id."""
         image, api = made_image(self._engine, passing_name), self._engine.api
-        settings = [image.config.get(setting) or None for setting in _SETTINGS]
-        name = layout.image_name("base", image.details["RootFS"].get("Layers"), settings)
+        name = content_name(image)
         with build_locks.building(name, self._context.stop):
             if not find_image(self._engine, name):
                 self._engine.call("tag an image", partial(api.tag, image.id, *name.split(":")))
@@ -159,6 +158,11 @@ class CachedBuilds:
 
     def _in_this_checkout(self, key: str) -> str:
         return digest(layout.checkout(self._context.root), key)
+
+
+def content_name(image: Image) -> str:
+    settings = [image.config.get(setting) or None for setting in _SETTINGS]
+    return layout.image_name("base", image.details["RootFS"].get("Layers"), settings)
 
 
 def proxies_for_builds(packages: Packages) -> dict[str, str]:
