@@ -4,6 +4,7 @@ import signal
 import uuid
 
 import pytest
+from support.backends import use
 from support.registry import forget, tiny_image
 from support.runs import write_inventory, write_matrix
 from support.terminals import on_a_terminal
@@ -11,13 +12,7 @@ from support.terminals import on_a_terminal
 PROMPT = r"\(\w+-unit\) \$ "
 
 
-def use(request, backend):
-    project = request.getfixturevalue("docker_project" if backend == "docker" else "project")
-    project.env["HWMATRIX_BACKEND"] = backend
-    return project
-
-
-@pytest.mark.parametrize("backend", ["docker", "venv", "host"])
+@pytest.mark.parametrize("backend", ["docker", "apptainer", "venv", "host"])
 def test_a_real_terminal_on_a_private_copy(request, backend):
     project = use(request, backend)
     project.write("data.txt", "original")

@@ -13,12 +13,12 @@ from support import needs
 
 #: Writes an archive of Python, pip and a few programs.
 _PICK = """
-programs=$(for name in sh bash cat cp date env grep id ln ls mkdir rm setsid sleep touch true uname; do
-    type -P $name; done; echo /usr/bin/python3* /usr/bin/pip)
-libraries=$(ldd $programs /usr/lib/python3*/lib-dynload/*.so | grep -o '/[^ ]* (' | tr -d '(')
+programs=$(for name in sh bash cat cp date env grep id ln ls mkdir rm setsid sleep stty tee touch true uname; do
+    type -P $name; done; echo /usr/bin/python3 /usr/bin/pip)
+libraries=$(ldd $programs /usr/lib/python3*/lib-dynload/_{bz2,ctypes,lzma,ssl}.* | grep -o '/[^ ]* (' | tr -d '(')
 printf '%s\\n' $programs /bin/sh $libraries /lib/*/lib{dl,m,pthread,rt,util,gcc_s}.so.? /usr/lib/python3* \\
     /etc/{passwd,group,ssl/certs/ca-certificates.crt} /root /tmp | sort -u |
-    tar -ch --hard-dereference --exclude='config-3*' --exclude=test -T -
+    tar -ch --hard-dereference --exclude={'config-3*',test,'setuptools*',pkg_resources,'_distutils*','*.pth',pydoc_data} -T -
 """
 
 

@@ -122,9 +122,9 @@ def running_registry(folder):
 
 
 @contextmanager
-def tiny_image(name):
+def tiny_image(name, *more_programs):
     """A new image with little but `sh`, whose layers are pushed, pulled and committed in no time."""
-    programs = [shutil.which(program) for program in ("sh", "cat", "mkdir")]
+    programs = [shutil.which(program) for program in ("sh", "cat", "mkdir", *more_programs)]
     linked = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=True).stdout
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:

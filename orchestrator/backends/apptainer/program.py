@@ -16,7 +16,7 @@ from orchestrator.backends.apptainer.container import Container, options, variab
 from orchestrator.backends.command_line import IMAGE_TOP
 from orchestrator.backends.docker.entrypoints import Tail
 from orchestrator.backends.job import JobExit
-from orchestrator.backends.local.process import run_process
+from orchestrator.backends.local.process import OWNER, run_process
 from orchestrator.backends.local.runtime import file_errors_as_the_hosts
 from orchestrator.backends.terminal import on_own_terminal
 from orchestrator.errors import BackendError, BackendUnavailable
@@ -33,6 +33,10 @@ _QUICK_COMPRESSION = {"APPTAINER_MKSQUASHFS_ARGS": "-comp gzip -Xcompression-lev
 _PRIVATE = f"{IMAGE_TOP}/private"
 #: The file is emptied since it holds the secrets, which also shows that the container has started.
 _ENTER = f'. {_PRIVATE}/variables && : >{_PRIVATE}/variables && exec "$@"'
+#: Apptainer's own script for the image's variables, which fails on some values.
+_IMAGE_VARIABLES = "/.singularity.d/env/10-docker2singularity.sh"
+#: Apptainer clears its own variables, so it is by the container's that a dead run's processes are found.
+_AS_OWNED = ("sh", "-c", f'APPTAINERENV_{OWNER}=${OWNER} exec "$@"', "sh")
 _ON_DISK, _IN_MEMORY = ("--overlay", "overlay"), ("--writable-tmpfs",)
 _TRIAL_SECONDS = 120
 _PROGRAMS = ("/usr", "/bin", "/lib", "/lib64")
@@ -140,10 +144,12 @@ def _started(container: Container, folder: Path, changes: Sequence[str], output:
     variables = folder / "private" / "variables"
     variables.write_bytes(os.fsencode(variables_script(container, f"{_PRIVATE}/home")))
     private = Mount(host=str(folder / "private"), path=_PRIVATE, writable=True)
-    container = dataclasses.replace(container, mounts=[private, *container.mounts])
+    (folder / "empty").touch()
+    silenced = Mount(host=str(folder / "empty"), path=_IMAGE_VARIABLES)
+    container = dataclasses.replace(container, mounts=[private, silenced, *container.mounts])
     # The two paths are relative, since these flags split theirs at commas and colons.
     words = [PROGRAM, "--quiet", "exec", *changes, "--workdir", "work", *options(container), str(container.image)]
-    yield [*words, "sh", "-c", _ENTER, "sh", *container.command]
+    yield [*_AS_OWNED, *words, "sh", "-c", _ENTER, "sh", *container.command]
     if variables.stat().st_size:
         raise NotStarted(output.end)
 

@@ -18,8 +18,8 @@ from orchestrator.errors import BackendError, Cancelled
 from orchestrator.leases.pool import lock_dir_id
 
 #: Finds a cell's processes even after they have left its session: LOCKS/RUN/ATTEMPT.
-_OWNER = "HWMATRIX_OWNER"
-_OWNER_ENTRY = re.compile(rb"(?:^|\0)" + _OWNER.encode() + rb"=([^\0]*)")
+OWNER = "HWMATRIX_OWNER"
+_OWNER_ENTRY = re.compile(rb"(?:^|\0)" + OWNER.encode() + rb"=([^\0]*)")
 
 
 def run_process(
@@ -41,7 +41,7 @@ def run_process(
             process = subprocess.Popen(
                 words,
                 cwd=folder,
-                env={**env, "PWD": str(folder), _OWNER: owner},
+                env={**env, "PWD": str(folder), OWNER: owner},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
