@@ -10,7 +10,7 @@ import pytest
 from support import needs
 from support.project import Project
 from support.registry import PASSWORD, forget, running_registry, tiny_image
-from support.runs import write_inventory, write_matrix
+from support.runs import write_matrix
 
 NO_ENGINE = {"DOCKER_HOST": "unix:///there-is-no-engine.sock"}
 
@@ -40,7 +40,6 @@ def push_as_told(ci, cell):
 def test_a_slurm_cluster_runs_a_matrix_from_what_ci_pushed(machines, cluster, registry, small_image, tmp_path):
     ci, project = machines
     project.env["HWMATRIX_BASE_IMAGE"] = small_image
-    write_inventory(project, "a100", "a100")
     test = """
         import os
 
@@ -69,8 +68,8 @@ def test_a_slurm_cluster_runs_a_matrix_from_what_ci_pushed(machines, cluster, re
     cells = {cell["id"]: cell for cell in project.results()["cells"]}
     assert {test["id"] for cell in cells.values() for test in cell["tests"]} == {"test_a.py::test_edited"}
     assert "GPUs: []" in project.log(cells["cpu-unit"])
-    assert "GPUs: ['GPU-000" in project.log(cells["a100-unit"])
-    assert not list(project.out.glob("slurm/jobs/*/build*/*"))
+    assert re.search(r"GPUs: \['GPU-a[12]-[01]'\]", project.log(cells["a100-unit"]))
+    assert not list(project.out.glob("slurm/jobs/*/builds/*"))
 
     image = Path(cells["cpu-unit"]["image"]["name"])
     converted = image.stat().st_mtime_ns
