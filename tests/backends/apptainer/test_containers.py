@@ -55,7 +55,7 @@ def test_a_cell_gets_what_it_asks_for_and_nothing_of_the_host(apptainer_project,
                 'python -c \'open("/larger-than-a-tmpfs", "wb").write(bytes(70 << 20))\'',
             ],
         },
-        "ranks": {"gpus": 0, "ranks": 2, "run": "echo rank $RANK of $WORLD_SIZE"},
+        "ranks": {"gpus": 0, "nodes": 2, "ranks": 2, "run": "echo rank $RANK of $WORLD_SIZE"},
         "options": {"run": "true", "docker": {"ipc_mode": "host"}},
     }
     write_matrix(project, suites, matrix={"hardware": "a100"})
@@ -77,7 +77,7 @@ def test_a_cell_gets_what_it_asks_for_and_nothing_of_the_host(apptainer_project,
     assert cells["files"]["status"] == "passed"
     assert [path.name for path in shared.iterdir()] == ["made"]
     assert any(Path(os.environ["HWMATRIX_HOME"]).glob("install-cache/*/kept"))
-    assert "rank 0 of 2" in project.log(cells["ranks"])
+    assert "rank 0 of 4" in project.log(cells["ranks"])
     assert (cells["options"]["status"], "`docker` (ipc_mode)" in cells["options"]["reason"]) == ("unavailable", True)
 
 
@@ -139,3 +139,6 @@ def test_what_a_machine_lacks_is_named(project, apptainer, tmp_path):
     write_matrix(project, {"a": "true"}, backend="apptainer")
     assert "`apptainer` is not on PATH" in project.hwmatrix("run", env={"PATH": tmp_path}, code=3).stderr
     assert "set HWMATRIX_REGISTRY" in project.hwmatrix("run", env=apptainer, code=3).stderr
+    examined = project.hwmatrix("doctor", env=apptainer | {"PIP_NO_INDEX": "1"}, code=None).stdout
+    assert "starts containers" in examined
+    assert "set HWMATRIX_REGISTRY" in examined
