@@ -104,7 +104,8 @@ def _has_images(project: Project, options: argparse.Namespace) -> bool:
     if not machine_settings().registry:
         return False
     with open_view(0) as view:
-        return any(each.builder.has_images for each in backends_without_project(view, backend_names(project, options)))
+        backends = backends_without_project(view, backend_names(project, options))
+        return any(each.builder.image_backend for each in backends)
 
 
 def _jobs_as_text(planned: Planned, *, must_build: bool) -> str:
