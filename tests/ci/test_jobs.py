@@ -274,3 +274,9 @@ def test_cells_get_fewer_chunks_where_the_system_takes_too_few_jobs(ci, project,
             chunks.setdefault(cell.id, []).append(cell.chunk or (1, 1))
     assert len(chunks) == rows
     assert all(sorted(own) == [(n + 1, len(own)) for n in range(len(own))] for own in chunks.values())
+
+
+def test_a_long_cell_that_is_split_does_not_keep_the_others_in_one_job(ci, project):
+    project.write("matrix.yaml", "suites: {long: {run: pytest, split: 10m}, a: pytest, b: pytest}")
+    table = project.write("durations.json", json.dumps(dict(zip(ids(), [500, 500, 3000], strict=True))))
+    assert [job["name"] for job in ci("github", "--durations", table)["include"]][5:] == ["a", "b"]

@@ -36,16 +36,22 @@ def statuses(results):
 
 
 @pytest.mark.parametrize("player", PLAYERS)
-def test_a_pipeline_equals_a_local_run_and_misses_a_lost_job(project, tmp_path, player):
+def test_a_pipeline_equals_a_local_run(project, tmp_path, player):
     project.write("matrix.yaml", MATRIX)
     init(project, player.system)
     project.run()
     with player(project.root, tmp_path) as ci:
         run = ci.push()
-        assert run.passed, run.log
-        assert len(run.stage("test")) == 2
-        assert statuses(run.results) == statuses(project.results())
-        ci.before_job = lambda name: not name.startswith("test graph")
+    assert run.passed, run.log
+    assert len(run.stage("test")) == 2
+    assert statuses(run.results) == statuses(project.results())
+
+
+def test_the_report_misses_a_job_whose_runner_was_lost(project, tmp_path):
+    project.write("matrix.yaml", MATRIX)
+    init(project, "github")
+    with GitHub(project.root, tmp_path) as ci:
+        ci.before_job = lambda name: name != "test mode_graph"
         run = ci.push()
     assert [job.code for job in run.stage("report")] == [3]
     assert len(run.results["cells"]) == 2
@@ -65,13 +71,19 @@ def test_github_gets_no_file_name_that_it_would_refuse_and_a_test_no_token(proje
 
 
 def test_one_job_runs_the_matrix_on_a_cluster(project, tmp_path, cluster):
-    write_matrix(project, {"unit": "true"}, matrix={"hardware": ["a100", "h100"]})
+    suites = {"unit": {"run": "true", "when": "hardware = h100"}, "old": {"run": "pytest", "when": "hardware = a100"}}
+    write_matrix(project, suites, matrix={"hardware": ["a100", "h100"]})
+    project.write("test_old.py", "def test_old(): raise NotImplementedError('never worked')")
     init(project, "github", "--on", "slurm")
+    git(project.root, "checkout", "-b", "change")
+    project.write("kernel.c", "")
+    commit(project.root)
     with GitHub(project.root, tmp_path, project.env) as ci:
-        run = ci.night()
+        run = ci.pull_request("change")
     assert run.passed, run.log
     assert [job.runner for job in run.stage("test")] == [["self-hosted", "slurm"]]
-    assert statuses(run.results) == {"a100-unit": "passed", "h100-unit": "passed"}
+    assert statuses(run.results) == {"a100-old": "failed", "h100-unit": "passed"}
+    assert "Already failing at the base" in run.summary
     assert len({cell["attempts"][0]["node"] for cell in run.results["cells"]}) == 2
 
 
@@ -109,7 +121,7 @@ def test_test_jobs_pull_what_the_build_job_pushed(project, base_image, tmp_path,
         }
 
     assert essence(run.results["cells"]) == essence(local.values())
-    assert [len(list(job.clone.glob("**/builds/*local-copy*"))) for job in run.stage("test")] == [1, 1]
+    assert [len(list(job.clone.glob("**/builds/*team-hwmatrix-packages*"))) for job in run.stage("test")] == [1, 1]
     assert not any(list(job.clone.glob("**/builds/*layer-with*")) for job in run.stage("test"))
 
 

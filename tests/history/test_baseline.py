@@ -1,9 +1,12 @@
 """`run --baseline`, with real tests at real commits."""
 
 import pytest
+from msgspec.structs import replace
 from support.history import commit, git
-from support.runs import by_suite, write_counter, write_matrix
+from support.runs import by_suite, runs_of_tests, write_counter, write_matrix
 
+from orchestrator.agent.plugin.hwmatrix_pytest.dealing import Deal
+from orchestrator.plan.cuts import Times, chunk_word, cut_into
 from orchestrator.source.from_commit import project_at
 
 TESTS = """
@@ -133,3 +136,17 @@ def test_a_copy_has_the_commits_files_and_submodules(tmp_path):
 
     assert not copy.exists()
     assert (top / ".git" / "index").read_bytes() == index
+
+
+def test_a_chunks_job_excuses_its_own_failures_and_runs_only_its_chunk_at_the_base(project):
+    state = write_counter(project)
+    project.write("test_a.py", "def test_old(): assert 0\ndef test_beside(): pass")
+    project.write("test_b.py", "def test_elsewhere(): pass")
+    write_matrix(project, {"unit": {"run": "pytest", "split": 2}})
+    change(project, "", "# edited")
+    times = {"test_a.py::test_old": 50, "test_a.py::test_beside": 50, "test_b.py::test_elsewhere": 99}
+    cut = cut_into(2, Times(times))
+    word = chunk_word(replace(cut, index=Deal.from_text(2, cut.deal).chunk_of("test_a.py::test_old")))
+    [cell] = project.run(word, *ALLOW).values()
+    assert cell["excused"]
+    assert runs_of_tests(state) == {"test_old": 3, "test_beside": 2}

@@ -14,6 +14,8 @@ from support.results import hostile
 from support.runs import write_matrix
 
 from orchestrator.history.project_history import History
+from orchestrator.history.store import durations
+from orchestrator.history.store.database import reading
 from orchestrator.history.store.projects import ProjectKey
 from orchestrator.machine_settings import machine_settings
 from orchestrator.project import open_project
@@ -197,3 +199,19 @@ def test_a_killed_writer_leaves_nothing_half_done():
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9
     assert everything() == before
     assert add(night(1, "c1", ran(a="passed"))) == 1
+
+
+def test_a_cell_that_ran_in_ci_jobs_takes_as_long_as_its_latest_chunks_together():
+    def recorded():
+        with reading() as database:
+            return [read(database, [1])["a100-unit"] for read in (durations.cell_seconds, durations.cell_gpu_seconds)]
+
+    def chunk(day, index, seconds):
+        return night(day, "a" * 40, ran(seconds=seconds, fields={"chunk": (index, 2)}))
+
+    add(night(1, "a" * 40, ran(seconds=100)), chunk(2, 1, 300))
+    assert recorded() == [100, 100]
+    add(chunk(2, 2, 400), chunk(3, 1, 500))
+    assert recorded() == [900, 900]
+    add(night(4, "a" * 40, ran(seconds=50)))
+    assert recorded() == [50, 50]

@@ -13,7 +13,7 @@ MATRIX = """
     backend: host
     suites:
       good: "true"
-      bad: {run: "false", runner: big}
+      bad: "false"
 """
 
 
@@ -25,7 +25,7 @@ def test_it_still_plans_tests_and_reports(project, tmp_path, player, release):
     commit(project.root)
     with player(project.root, tmp_path) as ci:
         run = ci.push()
-    assert sorted(job.code for job in run.stage("test")) == [0, 1], run.log
+    assert [job.code for job in run.stage("test")] == [1], run.log
     assert [job.code for job in run.stage("report")] == [1]
     assert {cell["axes"]["suite"]: cell["status"] for cell in run.results["cells"]} == {
         "good": "passed",

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from support.history import commit, git
 from support.pipelines import check_schema, check_workflows
 
 from orchestrator.cli.main import main
@@ -174,3 +175,15 @@ def test_a_group_that_cannot_be_resolved_is_named(project, monkeypatch, capsys, 
     project.write("pyproject.toml", f'[dependency-groups]\ntest = [{{include-group = "{included}"}}]')
     assert main(["init"]) == 2
     assert re.search(f"pyproject.toml: dependency-groups: .*{words}", capsys.readouterr().err)
+
+
+def test_the_workflow_names_the_main_branch_and_the_extra_that_its_cluster_needs(project, monkeypatch, capsys):
+    monkeypatch.chdir(project.root)
+    monkeypatch.setattr("importlib.metadata.PathDistribution.read_text", lambda self, name: None)
+    git(project.root, "update-ref", "refs/remotes/origin/develop", commit(project.root))
+    git(project.root, "symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/develop")
+    workflow = yaml.safe_load(pipeline_file("github", Path("matrix.yaml"), cluster="kubernetes"))
+    assert workflow[True]["push"]["branches"] == ["main", "master", "develop"]
+    assert workflow["env"]["HWMATRIX_PACKAGE"].startswith("hwmatrix[kubernetes]==")
+    assert main(["init", "--on", "slurm"]) == 2
+    assert "add --ci" in capsys.readouterr().err

@@ -50,12 +50,12 @@ def pipeline(tests: Sequence[CiJob], builds: Sequence[CiJob], file: str) -> Docu
 def stages(tests: Sequence[CiJob], builds: Sequence[CiJob], *, must_build: bool) -> Document:
     """For `hwmatrix pipeline`. The tests run even if a build fails, but with `must_build` the pipeline is then red."""
     # Only `needs` reaches the parent's artifacts, and a job that has it no longer waits for the stages before it.
+    # So this job hands them on. It checks out too, which clears away what another pipeline left in its folder.
     jobs: dict[str, Document] = {
         "plan": {
             "stage": "plan",
             "image": IMAGE,
             "needs": [{"pipeline": "$PARENT_PIPELINE_ID", "job": PLAN_JOB}],
-            "variables": {"GIT_STRATEGY": "none"},
             "script": [f"ls {scripts.PLAN}"],
             "artifacts": {"paths": [scripts.PLAN], "expire_in": "1 week"},
         }

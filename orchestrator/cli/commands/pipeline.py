@@ -27,6 +27,7 @@ from orchestrator.cli.running import backend_names
 from orchestrator.errors import Exit, HwmatrixError, InputError, MachineError, suggestion
 from orchestrator.history.importing import import_results
 from orchestrator.machine_settings import machine_settings, with_variables
+from orchestrator.plan.cell import Cell
 from orchestrator.project import Project
 from orchestrator.report.github import add_to_summary
 from orchestrator.report.live import open_view
@@ -95,9 +96,15 @@ def _plan(options: argparse.Namespace) -> int:
     planned.plan.notices += notices
     planned.plan.save()
     print(_jobs_as_text(planned, must_build=occasion.kind == "night"))
+    if not machine_settings().registry and any(cell.settings.install for cell in _on_gpu_runners(planned, options.on)):
+        _tell("Note: each GPU runner runs `install` itself; set HWMATRIX_REGISTRY to run it once, on a CPU runner")
     counts = f"{counted(len(planned.builds), 'build job')} and {counted(len(planned.tests), 'test job')}."
     _tell(*(f"Note: {notice}" for notice in planned.plan.notices), f"Planned {counts}")
     return Exit.OK
+
+
+def _on_gpu_runners(planned: Planned, cluster: str | None) -> list[Cell]:
+    return [] if cluster else [cell for job in planned.tests for cell in job.cells if cell.settings.gpus]
 
 
 def _has_images(project: Project, options: argparse.Namespace) -> bool:

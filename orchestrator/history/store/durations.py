@@ -20,7 +20,8 @@ def cell_seconds(database: Database, projects: Sequence[int]) -> dict[str, float
     """
     query = f"SELECT name, coalesce(({latest.format(_WHOLE)}), ({latest.format('1')})) FROM cells"
     rows = database.execute(query, {"projects": as_json(projects)})
-    return {name: seconds for name, seconds in rows if seconds is not None}
+    whole = {name: seconds for name, seconds in rows if seconds is not None}
+    return whole | _sums_of_chunks(database, projects, "seconds")
 
 
 def cell_gpu_seconds(database: Database, projects: Sequence[int]) -> dict[str, float]:
@@ -33,7 +34,29 @@ def cell_gpu_seconds(database: Database, projects: Sequence[int]) -> dict[str, f
         ) FROM cells
     """
     rows = database.execute(query, {"projects": as_json(projects)})
-    return {name: seconds for name, seconds in rows if seconds}
+    prices = dict(rows) | _sums_of_chunks(database, projects, "gpu_seconds / repeats")
+    return {name: seconds for name, seconds in prices.items() if seconds}
+
+
+def _sums_of_chunks(database: Database, projects: Sequence[int], measure: str) -> dict[str, float]:
+    """For the cells that last ran in CI jobs, each of which left the result of one chunk."""
+    query = f"""
+        SELECT cells.name, chunk, {measure}, max(results.started) AS latest
+        FROM results JOIN runs ON runs.id = results.run JOIN cells ON cells.id = cell
+        WHERE cell IN (SELECT cell FROM results WHERE chunk != '')
+            AND seconds IS NOT NULL AND {_OF_PROJECTS} AND {_WHOLE}
+        GROUP BY cells.name, chunk ORDER BY latest
+    """
+    by_cell: dict[str, dict[str, float]] = {}
+    for name, chunk, seconds, _ in database.execute(query, {"projects": as_json(projects)}):
+        by_cell.setdefault(name, {})[chunk] = seconds or 0.0
+    sums = {}
+    for name, chunks in by_cell.items():
+        count = list(chunks)[-1].partition("/")[2]
+        of_the_latest_cut = [seconds for chunk, seconds in chunks.items() if chunk.endswith(f"/{count}")]
+        if str(len(of_the_latest_cut)) == count:
+            sums[name] = sum(of_the_latest_cut)
+    return sums
 
 
 def test_seconds(database: Database, projects: Sequence[int], cell: str, suite: str, hardware: str) -> dict[str, float]:
