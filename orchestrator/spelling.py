@@ -1,6 +1,7 @@
 """Which valid word a mistyped one was meant to be. A wrong guess costs more than none, so only slips count."""
 
 import heapq
+import re
 from collections.abc import Collection
 from itertools import takewhile
 from operator import eq
@@ -40,8 +41,8 @@ def misspelt_word(word: str, valid: Collection[str]) -> str | None:
 
 
 def _folded(word: str) -> str:
-    """Without what is easily misremembered: case, separators, and O for zero."""
-    return word.lower().replace("-", "").replace("_", "").replace("0", "o")
+    """Without what is easily misremembered: case, separators, O for zero, and the plural of -y."""
+    return re.sub("ies$", "y", word.lower()).replace("-", "").replace("_", "").replace("0", "o")
 
 
 def _most_slips(word: str) -> int:

@@ -37,7 +37,7 @@ TYPOS = {
         dependancies>dependencies depedencies>dependencies artefacts>artifacts artifact>artifacts
         mount>mounts mem>memory memroy>memory passenv>pass_env testTimeout>test_timeout envs>env
         retyr>retry luancher>launcher kuberentes>kubernetes slrum>slurm work_dir>workdir cahce>cache
-        spilt>split canery>canary prepair>prepare""",
+        retries>retry spilt>split canery>canary prepair>prepare""",
     "hardware": """a1OO>a100 A-100>a100 a1000>a100 h1000>h100 v10>v100 mi300xx>mi300x mi-300x>mi300x
         MI300X>mi300x rtx_4090>rtx4090 rxt4090>rtx4090 nav31>navi31 l40>l40s cup>cpu""",
     "words": """jxa>jax jaxx>jax pytoch>pytorch pytroch>pytorch pytorsh>pytorch tensorflw>tensorflow

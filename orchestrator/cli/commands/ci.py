@@ -30,11 +30,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_words(parser)
     add_cover(parser)
     add_changed(parser)
-    parser.add_argument("--comment", metavar="TEXT", help="a pull request's comment, whose command narrows SEL")
+    parser.add_argument(
+        "--comment", metavar="TEXT", help="a pull request's comment, such as '/ci a100', which narrows SEL"
+    )
     parser.add_argument("--durations", type=Path, metavar="FILE", help="an earlier results.json, to balance the jobs")
-    parser.add_argument("--builds", action="store_true", help="github: the jobs that build the images instead")
-    parser.add_argument("--build-runner", default="", metavar="LABELS", help="where images are built, with commas")
-    parser.add_argument("--json", action="store_true", help="JSON instead of YAML; github's matrix always is")
+    parser.add_argument(
+        "--builds", action="store_true", help="with github: print the jobs that build the images, not those that test"
+    )
+    parser.add_argument(
+        "--build-runner",
+        default="",
+        metavar="LABELS",
+        help="the labels, with commas, of the runner that builds the images",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON instead of YAML (for github it is always JSON)")
 
 
 def execute(options: argparse.Namespace) -> int:

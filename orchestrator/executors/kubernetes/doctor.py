@@ -14,7 +14,7 @@ from orchestrator.hardware.model import Hardware
 from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
 from orchestrator.run.executor import Findings
-from orchestrator.util.text import abbreviated_list, counted
+from orchestrator.util.text import counted
 
 NO_REGISTRY = (
     "HWMATRIX_REGISTRY is not set, and nodes get their images from a registry; "
@@ -45,7 +45,7 @@ def examine_cluster(catalog: Mapping[str, Hardware], cells: Sequence[Cell]) -> F
 def _check_nodes(fleet: Fleet) -> Check:
     if fleet.nodes is None:
         return Check("nodes", "ok", "they cannot be listed, so cells with GPUs go by `kubernetes.node_selector`")
-    models = abbreviated_list(models_among(fleet.nodes), 8) or "no GPU"
+    models = ", ".join(models_among(fleet.nodes)) or "no GPU"
     return Check("nodes", "ok", f"{counted(len(fleet.nodes), 'node')}, whose labels name {models}")
 
 

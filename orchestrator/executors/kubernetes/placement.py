@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from orchestrator.executors.kubernetes.cluster.nodes import Node, Selector, models_among, selectors_for
 from orchestrator.hardware.model import Hardware
 from orchestrator.plan.cell import Cell, EnvChange, Mount, Source
-from orchestrator.util.text import abbreviated_list
 
 _RESOURCES = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu"}
 _USE_A_SELECTOR = "name its nodes with `kubernetes: {node_selector: {LABEL: VALUE}}`"
@@ -140,7 +139,7 @@ class Fleet:
         slices_serve = cell.settings.kubernetes.resource is not None
         if selectors := selectors_for(cell.hardware, self._catalog, self.nodes, slices_serve=slices_serve):
             return tuple(selectors)
-        present = abbreviated_list(models_among(self.nodes), 8) or "no GPU"
+        present = ", ".join(models_among(self.nodes)) or "no GPU"
         raise Unplaceable(
             f"no node is labelled as having the {name} (the labels name {present}); "
             f"select other cells, or {_USE_A_SELECTOR}"
