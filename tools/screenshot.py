@@ -3,7 +3,7 @@
 python tools/screenshot.py docs/report.png
 
 The run is real, on the host backend. The GPUs are only entries in an inventory, and the failure is staged.
-Needs Chromium, and pytest beside hwmatrix.
+Needs Chromium, pngquant, and pytest beside hwmatrix.
 """
 
 import argparse
@@ -46,6 +46,7 @@ def main() -> None:
         browser = ["chromium", "--headless", "--no-sandbox", "--hide-scrollbars", f"--user-data-dir={scratch}/profile"]
         shot = ["--disable-lcd-text", f"--window-size={SIZE}", f"--screenshot={picture}"]
         subprocess.run([*browser, *shot, f"{page.as_uri()}#{VIEW}"], check=True, capture_output=True)
+    subprocess.run(["pngquant", "--nofs", "--force", "--output", picture, picture], check=True)
 
 
 if __name__ == "__main__":
