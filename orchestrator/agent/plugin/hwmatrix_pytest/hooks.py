@@ -19,18 +19,26 @@ from .session import Session
 from .sticky_errors import StickyErrors
 from .time_limit import TimeLimit
 from .verdicts import Verdicts
-from .workers import Pinning, ask_for_workers
+from .workers import Pinning, announce_workers, ask_for_workers
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_cmdline_parse(pluginmanager: Any) -> Generator[None, Any, None]:
     """Reached only by way of `autoload`, but then before any other plugin can fail to load."""
-    pytest_load_initial_conftests(pluginmanager.get_plugin("pytestconfig"))
+    _note_launch(pluginmanager.get_plugin("pytestconfig"))
     yield
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: Any) -> None:
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(early_config: Any) -> Generator[None, Any, None]:
+    """A wrapper, so that it comes before the plugins that ask to be first."""
+    _note_launch(early_config)
+    if _outermost and _outermost[0][0] is early_config:
+        announce_workers(os.path.dirname(_outermost[0][1]["path"]), early_config)
+    yield
+
+
+def _note_launch(early_config: Any) -> None:
     """This early, since a conftest.py may copy the environment for the processes that its tests start."""
     records = os.environ.get(protocol.RECORDS_VARIABLE)
     if not records or protocol.NESTED_VARIABLE in os.environ or not os.access(records, os.W_OK):

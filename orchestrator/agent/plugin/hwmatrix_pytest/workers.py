@@ -16,18 +16,33 @@ _NO_XDIST = (
 )
 
 
+def announce_workers(records: str, config: Any) -> None:
+    """pytest-cov looks for workers in the first reading of the options, and breaks if they come later."""
+    option = config.known_args_namespace
+    count = _count_to_add(records, config, option)
+    if count and hasattr(option, "numprocesses"):
+        option.numprocesses = count
+
+
 def ask_for_workers(records: str, config: Any) -> None:
-    """Before xdist reads its options. A command's own -n, `-p no:xdist` and a debugger all win."""
-    option, workers = config.option, read_job(records).get("workers")
-    if not workers or config.pluginmanager.is_blocked("xdist"):
+    """Before xdist reads its options."""
+    count = _count_to_add(records, config, config.option)
+    if not count:
         return
-    if any(getattr(option, name, False) for name in ("usepdb", "trace", "help", "version", "collectonly")):
-        return
-    if not hasattr(option, "numprocesses"):
+    if not hasattr(config.option, "numprocesses"):
         protocol.Journal(os.path.join(records, protocol.AGENT_JOURNAL)).write("unfit", text=_NO_XDIST)
         raise pytest.UsageError(_NO_XDIST)
-    if option.numprocesses is None and not option.tx:
-        option.numprocesses = workers["count"]
+    config.option.numprocesses = count
+
+
+def _count_to_add(records: str, config: Any, option: Any) -> int:
+    """A command's own -n, `-p no:xdist` and a debugger all win."""
+    workers = read_job(records).get("workers")
+    if not workers or config.pluginmanager.is_blocked("xdist"):
+        return 0
+    if any(getattr(option, name, False) for name in ("usepdb", "trace", "help", "version", "collectonly", "tx")):
+        return 0
+    return int(workers["count"]) if getattr(option, "numprocesses", None) is None else 0
 
 
 class Pinning:
