@@ -1,5 +1,6 @@
 """Decides from what was seen whether a job failed, and why. Nothing is green for want of evidence."""
 
+import re
 from collections.abc import Sequence
 
 from orchestrator.causes.classify import Diagnosis
@@ -12,6 +13,10 @@ from orchestrator.judging.runners.commands import is_only_a_runner
 from orchestrator.judging.test_results import TestResults
 
 _NO_TESTS, _CTEST_FAILED = 5, 8
+_TOO_LITTLE_COVERAGE = re.compile(r"Required test coverage of \S+ not reached\. Total coverage: [\d.]+%")
+_LIMIT_IN_A_CHUNK = (
+    "a chunk has only some of the tests, so give pytest --cov-fail-under=0 and check the limit on the combined data"
+)
 _RECORDS_LOST = (
     "the records in $HWMATRIX_OUT/.hwmatrix are gone, so nothing shows what ran;"
     " if something empties $HWMATRIX_OUT, as --basetemp does, give it a subfolder instead"
@@ -33,7 +38,7 @@ def judge(seen: Observation, tests: TestResults, earlier: Sequence[Diagnosis] = 
         cause = "config" if found.cause == "test" else found.cause
         return AttemptFailure(cause, f"the canary did not finish: {found.evidence}", is_of_canary=True)
     failed = tests.failed()
-    others = [seen.diagnose()] if _exit_is_a_failure_of_its_own(seen, tests) else []
+    others = [_diagnose_exit(seen)] if _exit_is_a_failure_of_its_own(seen, tests) else []
     others += [*earlier, *failures_of_runners(seen)]
     if not failed and seen.exit.exit_code in (_NO_TESTS, _CTEST_FAILED) and (empty := why_empty(seen, tests)):
         return AttemptFailure("config", empty)
@@ -58,6 +63,16 @@ def only_tests_failed(seen: Observation, tests: TestResults, failure: AttemptFai
     if seen.exit.exit_code == 0:
         return records.commands_finished == len(commands)
     return records.commands_finished == len(commands) - 1 and is_only_a_runner(commands[-1])
+
+
+def _diagnose_exit(seen: Observation) -> Diagnosis:
+    """pytest's last line says that all passed, even where pytest-cov has failed the run."""
+    found = seen.diagnose()
+    is_of_a_plugin = any(session.failed_beyond_tests for session in seen.records.sessions)
+    limit = _TOO_LITTLE_COVERAGE.search(seen.output) if is_of_a_plugin and not found.known else None
+    if limit and seen.is_chunk:
+        return Diagnosis("config", f"{limit[0]}; {_LIMIT_IN_A_CHUNK}")
+    return Diagnosis("test", limit[0]) if limit else found
 
 
 def _exit_is_a_failure_of_its_own(seen: Observation, tests: TestResults) -> bool:
