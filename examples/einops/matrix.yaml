@@ -14,6 +14,9 @@ suites:
   unit:
     pip: [einops==0.8.2]
     env: {EINOPS_TEST_BACKENDS: "numpy,{{framework}}"}
+    workers: 2
+    test_timeout: 10m
+    cache: true  # keeps what JAX and torch.compile have compiled
     run: pytest --pyargs einops.tests
 
 rules:

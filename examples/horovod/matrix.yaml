@@ -7,8 +7,9 @@ defaults:
   image:
     dockerfile: Dockerfile
     args: {BASE: "python:3.11-slim"}
-  pip: [pytest, mpi4py]
+  dependencies: {groups: [test]}
   timeout: 10m
+  test_timeout: 2m  # a rank that waits for a lost peer fails its test, with a stack
 
 suites:
   single: pytest tests
@@ -30,3 +31,6 @@ rules:
     runner: 2x-gpu
   - when: gpus > 2
     runner: 4x-gpu
+
+profiles:
+  pr: jax = 0.10.2 and gpus <= 2

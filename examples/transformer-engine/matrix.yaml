@@ -10,6 +10,7 @@ defaults:
   install: pip install --no-build-isolation .
   install_env: {NVTE_FRAMEWORK: "{{framework}}", NVTE_CUDA_ARCHS: "{{sm}}"}
   env: {XML_LOG_DIR: "{{out}}"}
+  cache: true  # keeps the kernels that the tests compile
   timeout: 2h
 
 suites:

@@ -39,3 +39,9 @@ def test_a_broken_link_is_found(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# `--a` b.c\n[1](#--a-bc) [2](page.md#d) ![3](e.png) [4](https://example.com)", encoding="utf-8")
     assert list(broken_links(page)) == ["page.md#d", "e.png"]
+
+
+def test_the_contents_name_every_page():
+    contents = ROOT / "docs" / "README.md"
+    pages = [page.relative_to(contents.parent) for page in contents.parent.rglob("*.md") if page != contents]
+    assert [page for page in pages if f"]({page})" not in contents.read_text(encoding="utf-8")] == []

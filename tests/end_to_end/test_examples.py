@@ -4,10 +4,13 @@ import json
 import re
 import shlex
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
+import yaml
 from support import needs
+from support.history import commit
 from support.runs import statuses_of_tests, write_inventory
 
 REPOSITORY = Path(__file__).parents[2]
@@ -32,17 +35,34 @@ CELLS = {
     | vendor_ids("jax", "a100 h100 b200", "unit distributed thorough")
     | vendor_ids("pytorch", "a100 h100 b200", "unit distributed")
     | vendor_ids("pytorch", "h100 b200", "flash-attention"),
+    "vllm": ids("pytorch_preinstalled-cpu", "models-cpu")
+    | ids("pytorch_preinstalled-h100 pytorch_preinstalled-b200", "attention")
+    | ids("pytorch_preinstalled-l4", "correctness regression attention-kernels quantization-kernels")
+    | ids("pytorch_preinstalled-l4", "expert-balancing perplexity prime-rl"),
+}
+#: Empty files in these places stand in for the checkout that an example is meant for.
+CHECKOUTS = {
+    "vllm": """
+        .buildkite/scripts/run-prime-rl-test.sh csrc/attention/a.cu docs/a.rst
+        tests/basic_correctness/a.py tests/distributed/test_eplb_execute.py tests/kernels/attention/a.py
+        tests/kernels/quantization/a.py tests/models/language/generation_ppl_test/a.py tests/models/test_utils.py
+        tests/models/test_vision.py tests/test_regression.py tests/v1/attention/a.py
+        vllm/config/attention.py vllm/distributed/eplb/a.py vllm/model_executor/layers/attention/a.py
+        vllm/model_executor/layers/quantization/a.py vllm/v1/attention/a.py
+    """
 }
 
 
 def copy(example, project):
     shutil.copytree(EXAMPLES / example, project.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".hwmatrix"))
+    for name in CHECKOUTS.get(example, "").split():
+        project.write(name, "")
 
 
 def docker_lines(project):
     """The words of each cell's `docker run` line, by id."""
     printed = project.hwmatrix("run", "--dry-run").stdout
-    return {cell: shlex.split(line) for cell, line in re.findall(r"^# (\S+)\n(docker run .*)", printed, re.MULTILINE)}
+    return {cell: shlex.split(line) for cell, line in re.findall(r"^# (\S+).*\n(docker run .*)", printed, re.MULTILINE)}
 
 
 def image(words):
@@ -87,6 +107,7 @@ def test_the_extension_is_compiled_once_for_each_compute_capability(project):
     assert "building install layer for a100-" in project.last.stderr
 
     shutil.rmtree(project.out)
+    project.write("tests/test_more.py", "def test_more(): pass")
     assert project.run("h200-ctest", "--backend", "host")["h200-ctest"]["status"] == "passed"
     assert compiles(project) == 0
 
@@ -118,3 +139,27 @@ def test_transformer_engine_is_built_once_for_each_framework_and_card(project):
     built = {(cell.partition("-ngc")[0], image(words)) for cell, words in lines.items()}
     assert len(built) == len({name for _, name in built}) == 6
     assert all("XML_LOG_DIR=/hwmatrix/out" in words for words in lines.values())
+
+
+def test_a_change_to_vllm_selects_the_steps_that_depend_on_it(project):
+    copy("vllm", project)
+    commit(project.root)
+    always = {"models-cpu", "correctness", "regression"}
+    by_change = {
+        "docs/a.rst": set(),
+        "tests/kernels/attention/a.py": {"attention-kernels"},
+        "vllm/v1/attention/a.py": always | {"attention-kernels", "attention"},
+        "csrc/attention/a.cu": always | {"attention-kernels", "attention", "quantization-kernels", "expert-balancing"},
+    }
+    for name, suites in by_change.items():
+        project.write(name, "edited")
+        cells = json.loads(project.hwmatrix("list", "pr", "--changed", "HEAD", "--json").stdout)["cells"]
+        assert (name, {cell["axes"]["suite"] for cell in cells}) == (name, suites)
+        project.write(name, "")
+
+
+def test_vllms_steps_go_to_its_queues_and_long_ones_are_split(project):
+    copy("vllm", project)
+    steps = yaml.safe_load(project.hwmatrix("ci", "buildkite", "attention-kernels", "expert-balancing").stdout)["steps"]
+    queues = Counter(step["agents"]["queue"] for step in steps if "agents" in step)
+    assert queues == {"gpu_1_queue": 4, "gpu_4_queue": 1}
