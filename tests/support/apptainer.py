@@ -11,6 +11,8 @@ import pytest
 from orchestrator.util.digests import digest
 from support import needs
 
+#: Quicker to write and to read.
+UNCOMPRESSED = {"APPTAINER_MKSQUASHFS_ARGS": "-noI -noD -noF"}
 #: Writes an archive of Python, pip and a few programs.
 _PICK = """
 programs=$(for name in sh bash cat cp date env grep id ln ls mkdir rm setsid sleep stty tee touch true uname; do
@@ -18,7 +20,7 @@ programs=$(for name in sh bash cat cp date env grep id ln ls mkdir rm setsid sle
 libraries=$(ldd $programs /usr/lib/python3*/lib-dynload/_{bz2,ctypes,lzma,ssl}.* | grep -o '/[^ ]* (' | tr -d '(')
 printf '%s\\n' $programs /bin/sh $libraries /lib/*/lib{dl,m,pthread,rt,util,gcc_s}.so.? /usr/lib/python3* \\
     /etc/{passwd,group,ssl/certs/ca-certificates.crt} /root /tmp | sort -u |
-    tar -ch --exclude={'config-3*',test,'setuptools*',pkg_resources,'_distutils*','*.pth',pydoc_data} \\
+    tar -ch --exclude={'config-3*',test,setuptools{,'-*'},pkg_resources,'_distutils*','*.pth',pydoc_data} \\
         --hard-dereference -T -
 """
 
@@ -49,5 +51,5 @@ def apptainer():
 
 @pytest.fixture
 def apptainer_project(project, apptainer, small_image):
-    project.env |= apptainer | {"HWMATRIX_BASE_IMAGE": small_image, "HWMATRIX_BACKEND": "apptainer"}
+    project.env |= apptainer | UNCOMPRESSED | {"HWMATRIX_BASE_IMAGE": small_image, "HWMATRIX_BACKEND": "apptainer"}
     return project

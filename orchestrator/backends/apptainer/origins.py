@@ -75,8 +75,10 @@ class Origins:
         return self._docker.planned_base(spec).keeps_entrypoint
 
     def planned_name(self, spec: EnvironmentSpec, *, dry: bool) -> str:
-        """Needs neither an engine nor a registry."""
-        return self._name_on(self._docker.planned_base(spec), spec, dry=dry)
+        """From declared inputs alone, and never from what a Dockerfile gave when it was last built here."""
+        base = self._docker.planned_base(spec)
+        declared = dataclasses.replace(base, name=base.dockerfile.image) if base.dockerfile else base
+        return self._name_on(declared, spec, dry=dry)
 
     def built(self, spec: EnvironmentSpec) -> Origin:
         """Raises `NotBuilt`."""

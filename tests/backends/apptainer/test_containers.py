@@ -2,11 +2,13 @@
 
 import json
 import os
+import shlex
 import signal
 import uuid
 from pathlib import Path
 
 import pytest
+from support import needs
 from support.registry import forget, tiny_image
 from support.runs import by_suite, write_inventory, write_matrix
 from support.waiting import wait_for
@@ -121,6 +123,17 @@ def test_an_own_image_keeps_its_files_and_entrypoint_and_is_pruned(project, appt
     project.hwmatrix("images", "prune")
     assert [Path(cell["image"]["name"]).exists() for cell in (first, second)] == [False, True]
     assert not any((tmp_path / "home, v1:2" / "drafts").iterdir())
+
+
+def test_changes_go_to_memory_where_a_folder_cannot_be_laid_over_the_image(apptainer_project, tmp_path):
+    refusing = tmp_path / "bin" / "apptainer"
+    refusing.parent.mkdir()
+    refusal = 'case " $* " in *" --overlay "*) echo "FATAL: only root user can use sandbox as overlay"; exit 255; esac'
+    refusing.write_text(f'#!/bin/sh\n{refusal}\nexec {shlex.quote(needs.program("apptainer"))} "$@"\n')
+    refusing.chmod(0o755)
+    write_matrix(apptainer_project, {"a": 'touch /new "$HOME/new" && test "$HOME" != /root'})
+    apptainer_project.run(env={"PATH": f"{refusing.parent}:{os.environ['PATH']}"})
+    assert "only some megabytes" in apptainer_project.last.stderr
 
 
 def test_a_dry_run_needs_no_apptainer_and_asks_for_the_vendors_gpus(project):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import needs
+from support.apptainer import UNCOMPRESSED
 from support.project import Project
 from support.registry import PASSWORD, forget, running_registry, tiny_image
 from support.runs import write_matrix
@@ -39,7 +40,7 @@ def push_as_told(ci, cell):
 
 def test_a_slurm_cluster_runs_a_matrix_from_what_ci_pushed(machines, cluster, registry, small_image, tmp_path):
     ci, project = machines
-    project.env["HWMATRIX_BASE_IMAGE"] = small_image
+    project.env |= UNCOMPRESSED | {"HWMATRIX_BASE_IMAGE": small_image}
     test = """
         import os
 
