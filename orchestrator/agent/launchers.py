@@ -8,7 +8,7 @@ import shlex
 import socket
 import sys
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .plugin.hwmatrix_pytest import protocol
 from .processes import Stopped, Supervisor, find_program
@@ -40,13 +40,22 @@ class Launcher(ABC):
         self.shares = _share_cpus(_cpus_by_core(), count) if pin else []
         #: One for each of its own ranks, in order, and then any of the launcher's own.
         self.logs = [RankLog(os.path.join(out, f"rank-{rank}.log"), f"[rank {rank}] ") for rank in self.own_ranks]
+        #: Those of its own that count as having failed, though they have not ended.
+        self.given_up: list[int] = []
 
     @abstractmethod
     def start(self, argv: list[str], env: dict[str, str]) -> None: ...
 
     @abstractmethod
+    def _own_exits(self) -> dict[int, int]: ...
+
     def exits(self) -> dict[int, int]:
         """The exit codes of the ranks that have ended, earliest first."""
+        return {**self._own_exits(), **dict.fromkeys(self.given_up, 1)}
+
+    def share(self, kind: str, own: list[Any]) -> list[Any]:
+        """Gives all such news, that of other nodes too."""
+        return own
 
     @abstractmethod
     def finished(self) -> bool: ...
@@ -98,7 +107,7 @@ class EnvLauncher(Launcher):
             cpus = self.shares[local] if self.shares else None
             self._ranks[self.supervisor.spawn(argv, {**env, **own}, log, cpus)] = rank
 
-    def exits(self) -> dict[int, int]:
+    def _own_exits(self) -> dict[int, int]:
         return {self._ranks[pid]: code for pid, code in self.supervisor.exits.items() if pid in self._ranks}
 
     def finished(self) -> bool:
@@ -111,15 +120,23 @@ class NodeLauncher(EnvLauncher):
     def __init__(self, supervisor: Supervisor, out: str, count: int, pin: bool, peers: Peers) -> None:
         super().__init__(supervisor, out, count, pin, peers.node, peers.count)
         self._peers = peers
-        self._told: set[int] = set()
+        self._told: dict[int, int] = {}
+        self._shared: set[tuple[str, Any]] = set()
         self._tails: dict[int, str] = {}
 
     def exits(self) -> dict[int, int]:
         for rank, code in super().exits().items():
-            if rank not in self._told:
-                self._told.add(rank)
+            if self._told.get(rank) != code:
+                self._told[rank] = code
                 self._peers.tell("exit", [rank, code, self._own_tail(rank) if code else ""])
         return self._entered(self._peers.heard("exit"))
+
+    def share(self, kind: str, own: list[Any]) -> list[Any]:
+        for news in own:
+            if (kind, news) not in self._shared:
+                self._shared.add((kind, news))
+                self._peers.tell(kind, news)
+        return self._peers.heard(kind)
 
     def tail(self, rank: int) -> str:
         return self._tails.get(rank, "")
@@ -175,7 +192,7 @@ class MpiLauncher(Launcher):
             for rank, cpus in enumerate(self.shares)
         )
 
-    def exits(self) -> dict[int, int]:
+    def _own_exits(self) -> dict[int, int]:
         with open(self._exits) as file:
             return {int(rank): int(code) for rank, code in re.findall(r"(\d+) (\d+)\n", file.read())}
 

@@ -169,16 +169,18 @@ class CellProcess:
         return 0
 
     def _run_ranks(self, argv: list[str], env: dict[str, str]) -> int:
+        from .deadlocks import Deadlocks
         from .launchers import EnvLauncher, Launcher, MpiLauncher, NodeLauncher
         from .ranks import run_ranks
 
         common = self.supervisor, self.out, self.job["ranks"], self.job.get("pin_ranks", False)
         kind = MpiLauncher if self.job.get("launcher") == "mpi" else EnvLauncher
         launcher: Launcher = NodeLauncher(*common, self.peers) if self.peers else kind(*common)
-        failure = run_ranks(launcher, argv, env)
+        command = int(env[protocol.COMMAND_VARIABLE])
+        deadlocks = Deadlocks(self.records, command, self.job.get("rules", []), self.journal)
+        failure = run_ranks(launcher, argv, env, deadlocks)
         if failure is None:
             return 0
-        command = int(env[protocol.COMMAND_VARIABLE])
         for rank, exit_code, output in failure.later:
             self.journal.write("later-rank", rank=rank, exit_status=exit_code, output=output)
         self.journal.write("ranks", command=command, rank=failure.rank, stopped=failure.stopped, output=failure.output)

@@ -6,6 +6,7 @@ import re
 import signal
 import time
 
+from .deadlocks import Deadlocks
 from .launchers import Launcher
 from .processes import say
 
@@ -33,10 +34,10 @@ class Failure:
         self.later: list[tuple[int, int, str]] = []
 
 
-def run_ranks(launcher: Launcher, argv: list[str], env: dict[str, str]) -> Failure | None:
+def run_ranks(launcher: Launcher, argv: list[str], env: dict[str, str], deadlocks: Deadlocks) -> Failure | None:
     try:
         launcher.start(argv, env)
-        _watch(launcher)
+        _watch(launcher, deadlocks)
         failure = _blame(launcher)
         if failure:
             launcher.supervisor.end_all()
@@ -49,10 +50,12 @@ def run_ranks(launcher: Launcher, argv: list[str], env: dict[str, str]) -> Failu
     return failure
 
 
-def _watch(launcher: Launcher) -> None:
+def _watch(launcher: Launcher, deadlocks: Deadlocks) -> None:
     failed_at = None
     while not launcher.finished():
         launcher.supervisor.pause(busy=sum(log.relay() for log in launcher.logs) > 0)
+        deadlocks.look(launcher.own_ranks, launcher.share)
+        launcher.given_up = deadlocks.given_up
         exits = launcher.exits()
         if any(exits.values()):
             failed_at = failed_at or time.monotonic()

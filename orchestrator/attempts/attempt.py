@@ -164,14 +164,17 @@ class _AttemptRun:
             self._attempt.restarts += 1
             done |= {test.key for test in seen.records.tests if test.outcome != "not-run"}
             what = "did not finish" if crashed.outcome == "running" or crashed.crashed else "left the GPU unusable"
+            what = "left its ranks out of step" if crashed.key in seen.records.stranded_in else what
             log.say(f"{crashed.id} {what}; the remaining tests run in a new process")
 
     def _crash_to_get_past(self, seen: Observation) -> ReportedTest | None:
-        """The test that took its process down or poisoned it, if a fresh job would find out more."""
+        """The test that crashed, poisoned its process or stranded other ranks, if a fresh job would find out more."""
         poisoning = {session.poisoned_by for session in seen.records.sessions}
         if guilty := next((test for test in seen.records.tests if test.id in poisoning), None):
             return guilty
         some_are_left = bool(self._tests.not_run())
+        if some_are_left and (split := [test for test in seen.records.tests if test.key in seen.records.stranded_in]):
+            return split[0]
         crashed = [test for test in seen.records.tests if test.outcome == "running"]
         if not crashed and some_are_left:  # xdist replaces only so many workers.
             crashed = [test for test in seen.records.tests if test.crashed]

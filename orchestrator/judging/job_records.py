@@ -81,6 +81,8 @@ class JobRecords(Struct, frozen=True, kw_only=True):
     #: The end of the output of the canary that failed, or of the rank that failed first.
     failed_output: str | None = None
     failed_rank: int | None = None
+    #: The keys of tests that failed on one rank, while another waited for it there until the job was ended.
+    stranded_in: frozenset[str] = frozenset()
     later_ranks: tuple[LaterRank, ...] = ()
     #: What the cell's Python had when the commands had ended, if its id names any version.
     installed: Installed | None = None
@@ -180,14 +182,19 @@ def gather_records(
     events: dict[str, list[Event]] = defaultdict(list)
     for event in of_agent:
         events[event.event].append(event)
-    tests = _merge_ranks(runs, next(iter(events["ranks"]), None)) + _junit_tests(reports, runs)
+    failure = next(iter(events["ranks"]), None)
+    given_up = [event.rank for event in events["given-up"] if event.rank is not None]
+    if failure:
+        failure = replace(failure, stopped=(*failure.stopped, *given_up))
+    tests = _merge_ranks(runs, failure) + _junit_tests(reports, runs)
     canary = next(iter(events["canary"]), None)
     return JobRecords(
         timed_out=bool(events["timeout"]),
         canary=None if canary is None else "passed" if canary.passed else "failed",
         commands_finished=len(events["command"]),
         failed_output=next((e.output for e in events["canary"] + events["ranks"] if e.output is not None), None),
-        failed_rank=next((event.rank for event in events["ranks"]), None),
+        failed_rank=failure.rank if failure else None,
+        stranded_in=frozenset(event.key for event in events["given-up"]),
         later_ranks=tuple(LaterRank(e.rank, e.exit_status, e.output or "") for e in events["later-rank"]),
         installed=installed,
         venvs={event.path: event.packages for event in events["venv"]},

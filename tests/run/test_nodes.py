@@ -147,3 +147,32 @@ def test_containers_find_each_other_and_do_not_wait_for_one_that_cannot_start(do
         [cell] = project.run(code=None).values()
     assert cell["attempts"][0]["evidence"].startswith("node 1: ")
     assert "[node 0] hwmatrix: stopped by SIGTERM" in project.log(cell, 0)
+
+
+def test_ranks_that_wait_for_one_whose_test_failed_are_ended(project):
+    project.write(
+        "test_a.py",
+        """
+        import atexit, os, time
+        IS_LAST = int(os.environ["RANK"]) == 1
+
+        def test_split():
+            assert not IS_LAST
+            time.sleep(600)
+
+        def test_next():
+            time.sleep(600 * os.path.exists(".failed"))
+
+        def test_no_exit():
+            atexit.register(time.sleep, 600)
+            assert not IS_LAST
+        """,
+    )
+    project.write("conftest.py", "def pytest_exception_interact(): open('.failed', 'w')")
+    suites = {"nodes": {"nodes": 2, "run": "pytest"}, "ranks": {"ranks": 2, "run": "pytest -k no_exit"}}
+    write_matrix(project, suites, timeout="5m")
+    cells = by_suite(project.run("-j", "2", code=1))
+    assert {cell["cause"] for cell in cells.values()} == {"test"}
+    assert list(statuses_of_tests(cells["nodes"]).values()) == ["failed", "passed", "failed"]
+    assert "test_split left its ranks out of step" in project.log(cells["nodes"])
+    assert all("rank 1 had not exited 10 s after its pytest failed" in project.log(cell) for cell in cells.values())
