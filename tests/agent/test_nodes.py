@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 from support.agent import Agent, alive
 
+from orchestrator.agent.ranks import lost_its_peer
 from orchestrator.backends.job import JobExit, Meeting
 from orchestrator.judging.job_records import read_records
 from orchestrator.judging.nodes import weigh_nodes
@@ -128,3 +129,12 @@ def test_a_node_that_is_killed_takes_the_blame_and_the_others_tests_do_not(agent
 def test_all_the_nodes_time_out_together(agent):
     nodes = Nodes(agent, "[ $RANK = 0 ] || sleep 300", timeout=1).add(1)
     assert (nodes.finish(), nodes.seen.timed_out) == ([124, 124], True)
+
+
+@pytest.mark.parametrize(
+    ("workers", "is_echo"),
+    [(["Connection closed by peer"], True), (["bad shape", "Connection closed by peer"], False), (["Killed"], False)],
+)
+def test_torchruns_own_last_words_say_nothing_of_who_failed(workers, is_echo):
+    errors = [*(f"RuntimeError: {text}" for text in workers), "errors.ChildFailedError:"]
+    assert lost_its_peer("".join(f"Traceback (most recent call last):\n{error}\n" for error in errors)) == is_echo

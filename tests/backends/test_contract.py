@@ -44,6 +44,7 @@ def test_cells_run_in_private_copies_and_leave_nothing(anywhere):
             pass_env: TOKEN
             run: printf '%s|' "$PLAIN" "${HOME-unset}" "${PATH##* }" "${#TOKEN}" "$NVIDIA_VISIBLE_DEVICES" > {{out}}/env
           slow: {run: sleep MARKER, timeout: 1}
+          pair: {nodes: 2, run: 'echo $WORLD_SIZE >> data.txt; cp data.txt {{out}}/of-$NODE_RANK'}
           # The plugin must survive PYTHONPATH, except on the host, which has no other way to get it.
           tests: if [ "${HWMATRIX_BACKEND-}" != host ]; then export PYTHONPATH=src; fi; pytest test_a.py
         """.replace("MARKER", marker).replace("run: printf", "run: >-\n              printf"),
@@ -53,6 +54,7 @@ def test_cells_run_in_private_copies_and_leave_nothing(anywhere):
     assert kept(anywhere, cells["b"]) == {"seen": "original"}
     assert "tool ran" in anywhere.log(cells["b"])
     assert kept(anywhere, cells["words"]) == {"env": "it's $HOME|unset|word|12|void|"}
+    assert [kept(anywhere, cells["pair"])[f"of-{node}"] for node in range(2)] == ["original2\n"] * 2
     assert cells["slow"]["cause"] == "timeout"
     assert [test["id"] for test in cells["tests"]["tests"]] == ["test_a.py::test_a"]
     assert "pytest" in cells["tests"]["packages"]

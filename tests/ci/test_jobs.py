@@ -247,11 +247,12 @@ def test_jobs_name_the_file_from_the_top_of_the_repository(ci, project):
 
 
 def test_cells_with_different_numbers_of_gpus_get_different_jobs(ci, project):
-    suites = {"one": {"gpus": 1}, "half": {"gpus": 0.5}, "four": {"gpus": 4}}
+    suites = {"one": {"gpus": 1}, "half": {"gpus": 0.5}, "four": {"gpus": 4}, "quad": {"nodes": 4}}
     project.write(
         "matrix.yaml", json.dumps({"matrix": {"hardware": "a100"}, "defaults": {"run": "true"}, "suites": suites})
     )
-    assert sorted(ids(job["select"]) for job in ci("github")["include"]) == [["a100-four"], ["a100-half", "a100-one"]]
+    jobs = sorted(ids(job["select"]) for job in ci("github")["include"])
+    assert jobs == [["a100-four", "a100-quad"], ["a100-half", "a100-one"]]
 
 
 def test_a_length_becomes_jobs_by_the_durations_that_are_given(ci, project):

@@ -87,3 +87,17 @@ def test_the_shell_holds_its_gpu(project):
     with on_a_terminal(project, "repro", "h100-unit", "--shell") as terminal:
         terminal.expect("--hardware a100 or --hardware cpu")
         assert terminal.finish() == 3
+
+
+def test_a_cell_with_nodes_gets_a_shell_on_one_and_no_debugger(project):
+    [gpu] = write_inventory(project, "a100")
+    write_matrix(project, {"unit": "pytest"}, matrix={"hardware": "a100"}, nodes=2)
+    with on_a_terminal(project, "repro", "a100-unit", "--shell") as terminal:
+        terminal.expect("on 2 nodes; here it is one process on one node")
+        terminal.expect(PROMPT)
+        assert terminal.ask("echo $NVIDIA_VISIBLE_DEVICES") == gpu
+        terminal.type("exit\r")
+        assert terminal.finish() == 0
+    with on_a_terminal(project, "repro", "a100-unit", "--", "--pdb") as terminal:
+        terminal.expect("a debugger can have only one process")
+        assert terminal.finish() == 2

@@ -1,11 +1,15 @@
 """Cells with several nodes, side by side on this machine."""
 
 import json
+import signal
 import subprocess
 
 import pytest
+from support.agent import alive
 from support.faulty_engine import faulty_engine
 from support.runs import by_suite, runs_of_tests, statuses_of_tests, write_counter, write_inventory, write_matrix
+from support.slurm import finish
+from support.waiting import wait_for
 
 PLACE = "RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE GROUP_RANK GROUP_WORLD_SIZE NODE_RANK NNODES"
 SHOW = f"echo {' '.join('$' + name for name in PLACE.split())} $NVIDIA_VISIBLE_DEVICES ${{PET_NODE_RANK-none}}"
@@ -176,3 +180,14 @@ def test_ranks_that_wait_for_one_whose_test_failed_are_ended(project):
     assert list(statuses_of_tests(cells["nodes"]).values()) == ["failed", "passed", "failed"]
     assert "test_split left its ranks out of step" in project.log(cells["nodes"])
     assert all("rank 1 had not exited 10 s after its pytest failed" in project.log(cell) for cell in cells.values())
+
+
+def test_ctrl_c_ends_every_node(project):
+    state = write_counter(project)
+    write_matrix(project, {"unit": 'echo $$ >"$STATE/$RANK"; exec sleep 300'}, nodes=2)
+    process = project.start("run", "--out", project.out)
+    pids = [int(wait_for(lambda name=name: (state / name).exists() and (state / name).read_text())) for name in "01"]
+    process.send_signal(signal.SIGINT)
+    finish(process, 130)
+    assert [cell["status"] for cell in project.results()["cells"]] == ["cancelled"]
+    wait_for(lambda: not any(map(alive, pids)))
