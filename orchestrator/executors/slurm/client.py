@@ -129,6 +129,12 @@ class Client:
         found = re.search(r"\bNodeAddr=(\S+)", self._describe("node", node))
         return found[1] if found else node
 
+    def count_on(self, node: str, gres: str) -> int:
+        """How many it has of NAME or NAME:TYPE."""
+        listed = re.search(r"\bGres=(\S+)", self._describe("node", node))
+        counts = re.findall(rf"(?:^|,){re.escape(gres)}(?::[\w.+-]+)?:(\d+)(?=[,(]|$)", listed[1] if listed else "")
+        return sum(map(int, counts))
+
     def objection(self, options: Sequence[str]) -> str | None:
         """Why such a job could not run on the nodes that are up. Nothing is submitted."""
         try:

@@ -34,7 +34,7 @@ def request_of(cell: Cell, attempts: int, most_minutes: int | None = None) -> Re
         "account": slurm.account,
         "qos": slurm.qos,
         "constraint": slurm.constraint,
-        "gres": gpus and f"{slurm.gres or f'gpu:{cell.hardware.name}'}:{gpus}",
+        "gres": gpus and f"{gres_of(cell)}:{gpus}",
         "cpus-per-task": settings.cpus and math.ceil(settings.cpus),
         "mem": settings.memory and f"{math.ceil(settings.memory / (1 << 20))}M",
         "time": minutes,
@@ -43,6 +43,10 @@ def request_of(cell: Cell, attempts: int, most_minutes: int | None = None) -> Re
     whole_node = ("--exclusive",) if settings.exclusive or settings.gpus == "all" else ()
     size = (f"--nodes={nodes}", "--ntasks-per-node=1", "--no-requeue") if nodes > 1 else _ON_ONE_NODE
     return (*size, *(f"--{name}={value}" for name, value in wanted.items() if value), *whole_node, *slurm.options)
+
+
+def gres_of(cell: Cell) -> str:
+    return cell.settings.slurm.gres or f"gpu:{cell.hardware.name}"
 
 
 def checked_requests(

@@ -68,7 +68,7 @@ class _Worker:
                 admitted, environment = self._prepare()
                 return self._attempt(self._executor, admitted.cells[0], environment, attempts)
             command = [*worker_words(self._folder, self._submission), self._cell.id, "--job-attempts=1"]
-            executor = AllocationExecutor(self._session, self._submission.results, command)
+            executor = AllocationExecutor(self._session, self._submission.results, self._cell, command)
             here = self.take_this_node()
             executor.wait_for_the_others(here, self._cell.settings.join_timeout)
             cell = replace(here.cell, settings=replace(here.cell.settings, nodes=self._cell.settings.nodes))

@@ -472,8 +472,9 @@ def test_whoever_attaches_follows_the_chunks_that_were_submitted(project, cluste
 def test_a_further_node_that_is_killed_is_named_and_retried(project, cluster, state):
     kill_the_step = 'kill -9 "$(cut -d" " -f4 /proc/$PPID/stat)"; sleep 300'
     run = f'if [ $RANK = 1 ] && mkdir "$STATE/once"; then {kill_the_step}; fi; echo "[$SLURM_PROCID]"'
-    write_matrix(project, {"unit": run}, matrix={"hardware": "a100"}, nodes=2)
+    write_matrix(project, {"unit": run}, matrix={"hardware": "a100"}, nodes=2, gpus="all")
     [cell] = project.run(*ON_SLURM).values()
+    assert cell["attempts"][1]["gpus"] == ["GPU-a1-0", "GPU-a1-1", "GPU-a2-0", "GPU-a2-1"]
     assert (causes(cell), cell["attempts"][0]["node"]) == (["engine", None], "a2")
     assert cell["attempts"][0]["evidence"] == "node 1: the job step on a2 ended without a result"
     assert {"[rank 0] []", "[rank 1] []"} <= set(project.log(cell).splitlines())

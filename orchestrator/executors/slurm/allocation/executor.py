@@ -18,8 +18,10 @@ from orchestrator.executors.slurm.allocation.other_node import OtherNode
 from orchestrator.executors.slurm.allocation.this_node import NotReady, ThisNode
 from orchestrator.executors.slurm.client import Client
 from orchestrator.executors.slurm.folder import Folder
+from orchestrator.executors.slurm.request import gres_of
 from orchestrator.hardware.model import Gpu
 from orchestrator.machine_settings import machine_settings
+from orchestrator.plan.cell import Cell
 from orchestrator.results.analysis.machines import is_worldwide
 from orchestrator.results.record import Results
 from orchestrator.run.executor import Answer, Executor
@@ -37,7 +39,7 @@ def name_of_this_node() -> str:
 class AllocationExecutor(Executor):
     """Starts the job steps at once, so that all the nodes get ready together. `command` lacks only its `--out`."""
 
-    def __init__(self, session: RunSession, results: Results, command: Sequence[str]) -> None:
+    def __init__(self, session: RunSession, results: Results, cell: Cell, command: Sequence[str]) -> None:
         super().__init__(session, results)
         client, first = Client(session.stop, session.notice, _PATIENCE, {}), name_of_this_node()
         granted = client.node_names(machine_settings().environ["SLURM_JOB_NODELIST"])
@@ -46,8 +48,13 @@ class AllocationExecutor(Executor):
         self._others: list[OtherNode] = []
         session.resources.callback(self._dismiss_the_others)
         for node, name in enumerate(self._names[1:], 1):
+            # A step gets as many GPUs as the job asked for, even if the job was given the whole node.
+            count = client.count_on(name, gres_of(cell)) if cell.settings.gpus == "all" else 0
+            options = [f"--gres={gres_of(cell)}:{count}"] if count else []
             try:
-                other = OtherNode(name, [*command, f"--out={Folder.of_step(session.out, node)}"], session.stop)
+                other = OtherNode(
+                    name, [*options, *command, f"--out={Folder.of_step(session.out, node)}"], session.stop
+                )
             except OSError as error:
                 raise MachineError(f"`nodes` needs srun on the nodes: {error}") from error
             self._others.append(other)

@@ -25,13 +25,14 @@ _MOST_UNREAD = 64
 
 
 class OtherNode:
-    def __init__(self, name: str, command: Sequence[str], stop: threading.Event) -> None:
+    def __init__(self, name: str, words: Sequence[str], stop: threading.Event) -> None:
+        """`words` are srun's further options, and the command."""
         self.name = name
         self._stop = stop
         self._has_run = False
         # It inherits the job's log for its errors.
         self._srun = subprocess.Popen(
-            [*_SRUN, f"--nodelist={name}", *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            [*_SRUN, f"--nodelist={name}", *words], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         assert self._srun.stdin
         self._orders = self._srun.stdin
