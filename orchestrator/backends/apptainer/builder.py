@@ -87,9 +87,7 @@ class ApptainerBuilder(Builder):
         return prune.prune(root)
 
     def close(self) -> None:
-        with suppress(OSError):
-            if self._grown_families:
-                prune.drop_superseded(lambda built: built.family in self._grown_families, newest=2)
+        prune.after_a_run(self._grown_families)
         self._uses.release()
         self._origins.close()
 

@@ -3,7 +3,7 @@
 import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -104,9 +104,7 @@ class TreeBuilder(Builder):
         return prune.prune(root)
 
     def close(self) -> None:
-        with suppress(OSError):
-            if self._grown_families:
-                prune.drop_superseded(lambda built: built.family in self._grown_families, newest=2)
+        prune.after_a_run(self._grown_families)
         self._uses.release()
 
     def _family(self, spec: EnvironmentSpec) -> str:

@@ -1,7 +1,8 @@
 """Removes the trees of `apptainer`, `venv` and `host`, and never one that a live run uses."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.backends.local import trees
@@ -15,13 +16,20 @@ def prune(root: Path | None) -> list[str]:
     """Gives what was removed: that checkout's superseded trees, or with `root` None all trees and caches."""
     try:
         if root:
-            return drop_superseded(lambda built: built.checkout == digest(str(root)), newest=1)
+            return _drop_superseded(lambda built: built.checkout == digest(str(root)), newest=1)
         return _remove([*trees.folder_of_all().glob("*/"), *trees.caches().glob("*/")])
     except OSError as error:
         raise MachineError(f"cannot remove an environment: {error}") from error
 
 
-def drop_superseded(chosen: Callable[[Built], bool], *, newest: int) -> list[str]:
+def after_a_run(grown_families: Collection[str]) -> None:
+    """The tree before the newest stays, for an edit that is undone."""
+    with suppress(OSError):
+        if grown_families:
+            _drop_superseded(lambda built: built.family in grown_families, newest=2)
+
+
+def _drop_superseded(chosen: Callable[[Built], bool], *, newest: int) -> list[str]:
     by_family = defaultdict(list)
     for tree, built in trees.newest_first():
         if built.family and chosen(built):

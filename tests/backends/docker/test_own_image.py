@@ -218,7 +218,9 @@ def test_a_kept_entrypoint_sets_up_install_prepare_and_the_tests(request, projec
         podman = request.getfixturevalue("podman")
         podman.copy_from_docker(tiny)
         project.env["DOCKER_HOST"] = podman.address
+    project.write("sub/file", "")
     suite = {
+        "workdir": "sub",
         "install": "tool installed >note",
         "prepare": 'tool prepared >"$HWMATRIX_DATA/note"',
         "run": 'tool ran; cat note "$HWMATRIX_DATA/note"',
