@@ -20,8 +20,7 @@ programs=$(for name in sh bash cat cp date env grep id ln ls mkdir rm setsid sle
 libraries=$(ldd $programs /usr/lib/python3*/lib-dynload/_{bz2,ctypes,lzma,ssl}.* | grep -o '/[^ ]* (' | tr -d '(')
 printf '%s\\n' $programs /bin/sh $libraries /lib/*/lib{dl,m,pthread,rt,util,gcc_s}.so.? /usr/lib/python3* \\
     /etc/{passwd,group,ssl/certs/ca-certificates.crt} /root /tmp | sort -u |
-    tar -ch --exclude={'config-3*',test,setuptools{,'-*'},pkg_resources,'_distutils*','*.pth',pydoc_data} \\
-        --hard-dereference -T -
+    tar -ch --hard-dereference --exclude='config-3*' --exclude=test -T -
 """
 
 
