@@ -4,7 +4,7 @@ matrix:
   hardware: [cpu, l4, h100, b200]
 
 defaults:
-  image: ${VLLM_CI_IMAGE:-vllm-ci}  # the test image that the pipeline builds for each commit
+  image: {dockerfile: docker/Dockerfile, target: test, context: .}
   source: {exclude: [vllm]}  # so that the tests import the image's compiled vLLM
   workdir: tests
   pass_env: [HF_TOKEN]

@@ -40,10 +40,10 @@ CELLS = {
     | ids("pytorch_preinstalled-l4", "correctness regression attention-kernels quantization-kernels")
     | ids("pytorch_preinstalled-l4", "expert-balancing perplexity prime-rl"),
 }
-#: Empty files in these places stand in for the checkout that an example is meant for.
+#: Files in these places, all but empty, stand in for the checkout that an example is meant for.
 CHECKOUTS = {
     "vllm": """
-        .buildkite/scripts/run-prime-rl-test.sh csrc/attention/a.cu docs/a.rst
+        .buildkite/scripts/run-prime-rl-test.sh csrc/attention/a.cu docker/Dockerfile docs/a.rst
         tests/basic_correctness/a.py tests/distributed/test_eplb_execute.py tests/kernels/attention/a.py
         tests/kernels/quantization/a.py tests/models/language/generation_ppl_test/a.py tests/models/test_utils.py
         tests/models/test_vision.py tests/test_regression.py tests/v1/attention/a.py
@@ -56,7 +56,7 @@ CHECKOUTS = {
 def copy(example, project):
     shutil.copytree(EXAMPLES / example, project.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".hwmatrix"))
     for name in CHECKOUTS.get(example, "").split():
-        project.write(name, "")
+        project.write(name, "FROM debian AS test\n" if name.endswith("Dockerfile") else "")
 
 
 def docker_lines(project):
