@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
-from orchestrator.backend_context import BackendContext
+from orchestrator.backend_context import LOOK_UP, BackendContext
 from orchestrator.backends.apptainer.converted import is_installed
 from orchestrator.backends.apptainer.registry import PROCESSOR, Listed, look_up
 from orchestrator.backends.checks import Check, from_sentence
@@ -158,8 +158,8 @@ class Origins:
             return None
         reference, context = layer_reference(name, PROCESSOR) if layout.is_layer_name(name) else name, self._context
         ask = partial(unless_stopped, context.stop, partial(look_up, reference, context.steps))
-        key, label = f"look-up-{digest(reference)}", f"registry's entry for {reference}"
-        return context.steps.once(key, label, retry, lambda log: ask(), quick=True, resumes=True)
+        key, label = f"look-up-{digest(reference)}", f"the image {reference}"
+        return context.steps.once(key, label, retry, lambda log: ask(), action=LOOK_UP, quick=True, resumes=True)
 
     def _as_used(self, image: Image, spec: EnvironmentSpec) -> Image:
         """A base has no label that says whether its entrypoint is kept."""
