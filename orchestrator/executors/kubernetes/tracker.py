@@ -48,6 +48,7 @@ class _Order:
     not_before: float = 0.0
     #: The pod that was seen to run. After a pre-emption, Kueue starts another under the same Job.
     pod_uid: str | None = None
+    node: str = ""
     was_ready: bool = False
     fetched: Record | None = None
     state: object = None
@@ -215,8 +216,9 @@ class Tracker:
             self._wait(order, states.wait_of_pod(pod, namespace.events), pod["spec"].get("nodeName"))
             return
         if order.pod_uid is None:
-            order.pod_uid = pod["metadata"]["uid"]
-            self._progress.running(order.cell, [pod["spec"]["nodeName"]])
+            order.pod_uid, order.node = pod["metadata"]["uid"], pod["spec"]["nodeName"]
+            if all(peer.node for peer in order.peers):
+                self._progress.running(order.cell, [peer.node for peer in order.peers])
         is_ready = states.container_status(pod).get("ready", False)
         order.was_ready |= is_ready
         may_hold = is_leaving or (not is_ready and (order.was_ready or order.seconds_in("unready") > _NEVER_READY))
