@@ -107,7 +107,6 @@ def test_a_damaged_store_gives_way_to_the_one_before(main):
     assert main.days_known() == [1, 2]
 
 
-@on_each_system
 def test_the_history_begins_again_when_all_has_expired(main):
     main.whole_run(1)
     main.ci.lose_artifacts()

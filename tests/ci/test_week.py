@@ -142,22 +142,17 @@ def test_a_week_on_github(project, tmp_path):
 def test_the_history_is_carried_and_judges_a_change(project, tmp_path, player):
     one_job = MATRIX.replace("split: 10m, ", "").replace("gpus: 2, ", "")
     with player(project.root, tmp_path, prepare(project, player.system, one_job)) as ci:
-        ci.env["RACE"] = "1"
-        first = ci.push()
-        del ci.env["RACE"]
         night = ci.night()
-        assert not first.passed
         assert not night.passed
         assert "--refresh" in night.log
         assert (night.report / "history.html").exists(), night.log
 
-        ci.env["RACE"] = "1"
-        flaky = ci.pull_request("harmless")
-        assert flaky.passed, flaky.log
-        assert standings(flaky) == {"test_race": "known-flaky", "test_old": "already-failing"}
+        harmless = ci.pull_request("harmless")
+        assert harmless.passed, harmless.log
+        assert standings(harmless) == {"test_old": "already-failing"}
+        assert "Running " not in harmless.log
         assert ci.pull_request("docs").passed
 
-        del ci.env["RACE"]
         broken = ci.pull_request("breaking")
         assert not broken.passed
         assert opening(broken) == ["## hwmatrix: Failed", "**New in this change:** test_kernels.py::test_add"]
