@@ -48,6 +48,7 @@ def test_a_slurm_cluster_runs_a_matrix_from_what_ci_pushed(machines, cluster, re
             assert open("built").read() == open(os.environ["HWMATRIX_DATA"] + "/prepared").read() == "ONE"
             print("GPUs:", os.environ["CUDA_VISIBLE_DEVICES"].split())
         """
+    two_nodes = {"when": "hardware = a100", "nodes": 2}
     settings = {
         "install": """python -c 'open("built", "w").write(open("kernel.c").read().upper())'""",
         "install_from": "kernel.c",
@@ -57,7 +58,7 @@ def test_a_slurm_cluster_runs_a_matrix_from_what_ci_pushed(machines, cluster, re
         checkout.write("kernel.c", "one")
         checkout.write("test_a.py", test.format("as_pushed"))
         suites, matrix = {"unit": "pytest -s"}, {"hardware": ["cpu", "a100"]}
-        write_matrix(checkout, suites, backend="apptainer", matrix=matrix, **settings)
+        write_matrix(checkout, suites, backend="apptainer", matrix=matrix, rules=[two_nodes], **settings)
     assert "images push --source" in push_as_told(ci, project.run("--on", "slurm", code=1)["cpu-unit"])
 
     project.write("test_a.py", test.format("edited"))
@@ -69,8 +70,9 @@ def test_a_slurm_cluster_runs_a_matrix_from_what_ci_pushed(machines, cluster, re
     cells = {cell["id"]: cell for cell in project.results()["cells"]}
     assert {test["id"] for cell in cells.values() for test in cell["tests"]} == {"test_a.py::test_edited"}
     assert "GPUs: []" in project.log(cells["cpu-unit"])
-    assert re.search(r"GPUs: \['GPU-a[12]-[01]'\]", project.log(cells["a100-unit"]))
-    assert not list(project.out.glob("slurm/jobs/*/builds/*"))
+    logs = "".join(path.read_text() for path in project.out.glob("slurm/jobs/a100-unit.1/**/*.log"))
+    assert set(re.findall(r"GPUs: \['GPU-(\w+)-[01]'\]", logs)) == {"a1", "a2"}
+    assert not list(project.out.glob("slurm/jobs/**/builds/*"))
 
     image = Path(cells["cpu-unit"]["image"]["name"])
     converted = image.stat().st_mtime_ns
