@@ -177,4 +177,6 @@ class Peers:
 
 def _own_address() -> str:
     """A container's name means nothing to its neighbours, but its address does."""
-    return socket.gethostbyname(socket.gethostname())
+    with suppress(socket.gaierror):
+        return socket.gethostbyname(socket.gethostname())
+    return "127.0.0.1"  # The engine gave it none, so its containers share the machine's network.
