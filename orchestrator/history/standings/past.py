@@ -36,7 +36,8 @@ def among_earlier_runs(failed: Failed, earlier: Sequence[StoredResult], evidence
     passes = [result for result in before.results if not result.fails(failed.key)]
     if not passes:
         return "unknown: it has run only on a suspect GPU"
-    text = f"new: it passed at {source_of(passes[-1])} on {day_of(passes[-1].run.started)}"
+    at_commit = f" at {source_of(passes[-1])}" if passes[-1].run.commit else ""
+    text = f"new: it passed{at_commit} on {day_of(passes[-1].run.started)}"
     if alike := [result for result in before.failed if all_among(failed.errors, before.errors_in(result))]:
         text += f", though it had failed in the same way at {source_of(alike[-1])}"
     return text + other_packages(passes[-1], failed.own[-1]) + rival_cards(trail)
