@@ -137,7 +137,8 @@ def _run_at_base(run: Run, baseline: Baseline, tests: Mapping[str, Sequence[str]
         return []
     print(escape_line(f"Running {what} at the base, {commit[:7]}."), file=sys.stderr)
     try:
-        base = run_at_base(session.project, session.options, results, baseline.checkout, tests)
+        notice = partial(_add_notice, results)
+        base = run_at_base(session.project, session.options, results, baseline.checkout, tests, notice)
     except (HwmatrixError, OSError) as error:
         _add_notice(results, f"the base, {commit[:7]}, cannot be run: {error}")
         return []

@@ -2,11 +2,14 @@
 
 import pytest
 from msgspec.structs import replace
+from support import results as made_up
 from support.history import commit, git
+from support.matrices import cells
 from support.runs import by_suite, runs_of_tests, write_counter, write_matrix
 
 from orchestrator.agent.plugin.hwmatrix_pytest.dealing import Deal
 from orchestrator.plan.cuts import Times, chunk_word, cut_into
+from orchestrator.reproduce.base_run import may_hold_the_change
 from orchestrator.source.from_commit import project_at
 
 TESTS = """
@@ -62,6 +65,38 @@ def test_only_the_failed_tests_run_at_the_base_and_only_once(project):
     assert before == [git(project.root, *words) for words in (["status", "--short"], ["reflog"], ["worktree", "list"])]
     assert list(by_suite(project.run("--failed", code=1))) == ["unit"]
     assert "History: failing on change since" in project.last.stdout
+
+
+def test_an_installed_copy_of_the_change_is_no_evidence_of_the_base(project):
+    # The tests import the checkout's own module, as they would through an editable install of the project.
+    project.write("pyproject.toml", '[project]\nname = "PyTest"\nversion = "1"')
+    project.write("test_all.py", f"    import sys; sys.path.insert(0, {str(project.root)!r}){TESTS}")
+    write_matrix(project, {"unit": "pytest"})
+    change(project, "OLD, NEW = True, True", "OLD, NEW = True, False")
+
+    results = project.run(*ALLOW, code=1)
+
+    assert failed(by_suite(results)["unit"])["test_new"]["standing"] == "unknown"
+    assert "is not run at the base, since it would use the pytest that" in project.last.stdout
+
+
+@pytest.mark.parametrize(
+    ("settings", "installed", "is_doubtful"),
+    [
+        ("image: mylib", "My_Lib", True),
+        ("image: '${BUILT_EARLIER}'", "numpy", True),
+        ("image: mylib", "numpy", False),
+        ("image: '${BASE}', install: pip install .", "my-lib", False),
+        ("pip: [-e .]", "my-lib", False),
+        ("image: {dockerfile: Dockerfile}", "my-lib", False),
+    ],
+)
+def test_which_environments_may_hold_the_change(tmp_path, settings, installed, is_doubtful):
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "my.lib"')
+    (tmp_path / "Dockerfile").write_text("FROM scratch")
+    (planned,) = cells(tmp_path, f"defaults: {{{settings}}}")
+    tested = made_up.results(made_up.cell(planned.id, packages={installed: "1"}))
+    assert bool(may_hold_the_change(planned, tmp_path, tested)) == is_doubtful
 
 
 def test_a_known_failure_does_not_end_its_cell_and_hides_nothing(project):
