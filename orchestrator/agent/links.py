@@ -41,14 +41,10 @@ class Link:
         while self._read():
             pass
         *lines, self._unread = self._unread.split(b"\n")
-        try:
-            return [{"kind": None, **json.loads(line)} for line in lines]
-        except (ValueError, TypeError):  # Some other program has the port.
-            self.close()
-            return []
+        return [json.loads(line) for line in lines]
 
     def first_line(self) -> bytes | None:
-        """Of a caller who may be anybody, so little is read."""
+        """Of a peer who may be anybody, so little is read."""
         self._read()
         line, is_whole, rest = self._unread.partition(b"\n")
         if not is_whole and len(line) < _LONGEST_GREETING:

@@ -111,6 +111,7 @@ class Peers:
         absent = {self._greeting(node): node for node in range(1, self.count) if node not in self._links}
         if greeting in absent:
             self._links[absent[greeting]] = link
+            link.send_line(self._greeting(0))
         else:
             link.close()
         return True
@@ -122,12 +123,24 @@ class Peers:
         self._raise_if_one_is_gone()
 
     def _join_the_first(self) -> None:
-        link = self._links[0] = self._keep_trying(lambda: connect(self.host, self._port), "node 0 was not reached")
-        link.send_line(self._greeting(self.node))
+        self._links[0] = self._keep_trying(self._call_the_first, "node 0 was not reached")
         while not self.heard("begin"):
             if time.monotonic() > self._deadline:
                 raise PeerMissing("absent", f"not every node came within the `join_timeout` of {self._patience:g} s")
             self._supervisor.pause()
+
+    def _call_the_first(self) -> Link:
+        """On a machine's own network, another cell's meeting or any other program may have the port for now."""
+        link = connect(self.host, self._port)
+        link.send_line(self._greeting(self.node))
+        answer = None
+        while answer is None and link.is_open and time.monotonic() < self._deadline:
+            self._supervisor.pause()
+            answer = link.first_line()
+        if answer != self._greeting(0):
+            link.close()
+            raise ConnectionError(f"what listens on port {self._port} did not answer as this cell's node 0")
+        return link
 
     def _greeting(self, node: int) -> bytes:
         return json.dumps([self._token, node]).encode()

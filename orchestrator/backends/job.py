@@ -62,7 +62,7 @@ class Meeting(Struct, frozen=True, kw_only=True):
     #: From 0. None in a pod, which learns it from Kubernetes.
     node: int | None
     nodes: int
-    #: The first node lets in only those who know it.
+    #: Nodes listen only to those who know it.
     token: str
     #: Seconds.
     patience: float

@@ -19,6 +19,7 @@ from orchestrator.plan.verdicts import in_force
 from orchestrator.run.admission import Site, admit
 from orchestrator.run.session import RunSession
 from orchestrator.run.sites import ThisMachine
+from orchestrator.util.digests import digest
 
 _MEETING_PORT = 29499
 
@@ -53,16 +54,17 @@ def backend_lines(session: RunSession, cells: Sequence[Cell]) -> Iterator[DryRun
 
     def command_of(cell: Cell) -> str:
         jobs = [planned_job(session, backend, cell, gpus) for gpus in gpus_of_nodes(cell, _gpus_for(cell, present))]
-        return backend.runtime.describe(jobs[0]) if len(jobs) == 1 else _side_by_side(backend, as_nodes(jobs, cell))
+        return backend.runtime.describe(jobs[0]) if len(jobs) == 1 else _side_by_side(backend, cell, jobs)
 
     return lines_for(cells, site, command_of)
 
 
-def _side_by_side(backend: Backend, jobs: Sequence[Job]) -> str:
+def _side_by_side(backend: Backend, cell: Cell, jobs: Sequence[Job]) -> str:
     """A shell cannot pass the first node's address on, so here the nodes meet at a fixed port of the machine's own."""
+    token = digest(cell.id, cell.chunk)  # The same in every dry run, and not that of another line.
     lines = []
-    for node, job in enumerate(jobs):
-        job = replace(job.meeting_at("127.0.0.1", _MEETING_PORT, token="dry"), network="host")
+    for node, job in enumerate(as_nodes(jobs, cell)):
+        job = replace(job.meeting_at("127.0.0.1", _MEETING_PORT, token=token), network="host")
         lines.append(f"({backend.runtime.describe(replace(job, cell=f'{job.cell}-node{node}'))})")
     return f"{' & '.join(lines)} && wait"
 

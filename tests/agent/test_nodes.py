@@ -101,6 +101,22 @@ def test_strangers_at_the_port_change_nothing(agent):
         assert nodes.add(1).finish() == [0, 0]
 
 
+def test_a_node_that_finds_another_program_at_the_port_calls_again(agent):
+    meeting = {"nodes": 2, "token": "t", "patience": 100, "host": "127.0.0.1"}
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        other.settimeout(60)
+        meeting["port"] = other.getsockname()[1]
+        second = agent.start("touch $RANK", ranks=1, meeting=Meeting(node=1, **meeting))
+        # Another cell's first node, a server, an echo, and the start of a meeting that is not this one.
+        for answer in (b"", b"SSH-2.0\r\n", b'["t", 1]\n', b'{"kind": "begin", "round": 0, "value": null}\n'):
+            with other.accept()[0] as caller:
+                assert caller.recv(99) == b'["t", 1]\n'
+                caller.sendall(answer)
+    first = agent.start("touch $RANK", ranks=1, meeting=Meeting(node=0, **meeting))
+    assert [(node.communicate(timeout=100), node.returncode)[1] for node in (first, second)] == [0, 0]
+    assert (agent.source / "1").exists()
+
+
 @pytest.mark.parametrize("victim", [0, 1])
 def test_a_node_that_is_killed_takes_the_blame_and_the_others_tests_do_not(agent, victim):
     agent.write(

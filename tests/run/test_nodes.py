@@ -1,6 +1,7 @@
 """Cells with several nodes, side by side on this machine."""
 
 import json
+import re
 import signal
 import subprocess
 
@@ -103,6 +104,13 @@ def test_the_line_of_a_dry_run_starts_every_node(project):
     [line] = [line for line in project.hwmatrix("run", "--dry-run").stdout.splitlines() if not line.startswith("#")]
     said = subprocess.run(["sh", "-c", line], capture_output=True, text=True, check=True, timeout=100).stdout
     assert sorted(said.splitlines()) == ["[rank 0] 0 of 2", "[rank 1] 1 of 2"]
+
+
+def test_the_nodes_of_two_lines_of_a_dry_run_do_not_take_each_other_for_peers(project):
+    write_matrix(project, {"a": "true", "b": {"run": "pytest", "split": 2}}, nodes=2)
+    lines = [line for line in project.hwmatrix("run", "--dry-run").stdout.splitlines() if not line.startswith("#")]
+    tokens = [set(re.findall(r'"token":"(\w+)"', line)) for line in lines]
+    assert (list(map(len, tokens)), len(set.union(*tokens))) == ([1, 1, 1], 3)
 
 
 @pytest.mark.parametrize(
