@@ -28,7 +28,7 @@ from orchestrator.causes.classify import Diagnosis, deserves_another_try, failur
 from orchestrator.errors import BackendError, Cancelled, JobCutShort, MissingMount, Refusal
 from orchestrator.hardware.model import Gpu
 from orchestrator.judging.attempt_record import AppliedVerdict, AttemptFailure, AttemptRecord
-from orchestrator.judging.job_records import JobRecords, done_file, only_lost_its_peer, read_records
+from orchestrator.judging.job_records import JobRecords, done_file, read_records
 from orchestrator.judging.judge import judge, only_tests_failed
 from orchestrator.judging.kept_passes import has_lost_a_rank
 from orchestrator.judging.nodes import weigh_nodes
@@ -36,6 +36,7 @@ from orchestrator.judging.observation import Observation
 from orchestrator.judging.proofs.environment import wrong_when_built, wrong_when_run
 from orchestrator.judging.proofs.failures import failures_of_programs, failures_of_runners
 from orchestrator.judging.proofs.tests_ran import is_narrowed
+from orchestrator.judging.ranks import only_lost_its_peer
 from orchestrator.judging.reported_test import ReportedTest
 from orchestrator.judging.shares import share_of
 from orchestrator.judging.test_results import TestResults

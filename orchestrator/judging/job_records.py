@@ -1,7 +1,6 @@
 """What happened in one container, as told by the files that it left in $HWMATRIX_OUT."""
 
 import json
-import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -13,16 +12,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.agent.plugin.hwmatrix_pytest import protocol
-from orchestrator.agent.ranks import lost_its_peer
-from orchestrator.causes.classify import is_echo
 from orchestrator.judging.journals import Event, PytestRun, WhyEmpty, read_events, read_pytest_runs
 from orchestrator.judging.junit import pytest_name, read_junit
+from orchestrator.judging.ranks import forget_the_aftermath, merge_ranks, merge_reports
 from orchestrator.judging.reported_test import JUNIT_KEY, Outcome, ReportedTest
 from orchestrator.packages.installed import Installed
 from orchestrator.results.record import Tally
-
-#: A test that some ranks skip has still passed.
-_WORST_FIRST: tuple[Outcome, ...] = ("failed", "running", "not-run", "xfailed", "passed", "skipped")
 
 
 class Session(Struct, frozen=True, kw_only=True):
@@ -139,12 +134,12 @@ def _of_all_nodes(nodes: Sequence[_Files]) -> JobRecords:
         kind, reason = (stop.event, stop.text) if stop else (None, "")
         ends.append(NodeRecords(kind, reason, records.canary == "failed", node.installed))
         for run in node.runs if stop and not records.timed_out else ():
-            _forget_the_aftermath(run, is_to_blame=kind == "stopped")
+            forget_the_aftermath(run, is_to_blame=kind == "stopped")
     canaries = {records.canary for records in own}
     together = gather_records(
         [event for node in nodes for event in node.events],
         [run for node in nodes for run in node.runs],
-        [report for node in nodes for report in node.reports],
+        merge_reports([node.reports for node in nodes]),
         [f"on node {number}: {problem}" for number, node in enumerate(nodes) for problem in node.problems],
     )
     return replace(
@@ -155,20 +150,6 @@ def _of_all_nodes(nodes: Sequence[_Files]) -> JobRecords:
         venvs={f"{path} of node {n}": found for n, records in enumerate(own) for path, found in records.venvs.items()},
         nodes=tuple(ends),
     )
-
-
-def _forget_the_aftermath(run: PytestRun, *, is_to_blame: bool) -> None:
-    """On a node that was stopped: the tests that only lost their peers, and the one that was cut short."""
-    for test in list(run.tests.values()):
-        real = [
-            failure
-            for failure in test.failures
-            if (is_to_blame if failure.outcome == "running" else not only_lost_its_peer(failure.message))
-        ]
-        if real:
-            run.tests[test.id] = replace(real[0], also=tuple(real[1:]))
-        elif test.failures:
-            run.tests[test.id] = replace(test, outcome="not-run", also=())
 
 
 def gather_records(
@@ -186,7 +167,7 @@ def gather_records(
     given_up = [event.rank for event in events["given-up"] if event.rank is not None]
     if failure:
         failure = replace(failure, stopped=(*failure.stopped, *given_up))
-    tests = _merge_ranks(runs, failure) + _junit_tests(reports, runs)
+    tests = merge_ranks(runs, failure) + _junit_tests(reports, runs)
     canary = next(iter(events["canary"]), None)
     return JobRecords(
         timed_out=bool(events["timeout"]),
@@ -251,39 +232,6 @@ def _plain_files(top: Path) -> Iterator[Path]:
         folders.sort()
         paths = (Path(folder, name) for name in sorted(names))
         yield from (path for path in paths if os.path.isfile(path) and not os.path.islink(path))
-
-
-def _merge_ranks(runs: list[PytestRun], failure: Event | None) -> list[ReportedTest]:
-    views: dict[str, list[tuple[tuple[bool, int, float], ReportedTest]]] = defaultdict(list)
-    for run in runs:
-        blamed = stopped = False
-        if failure and failure.command == run.header.command:
-            blamed, stopped = run.header.rank == failure.rank, run.header.rank in failure.stopped
-        for test in run.tests.values():
-            if stopped and test.outcome == "running":
-                test = replace(test.also[0], also=test.also[1:]) if test.also else replace(test, outcome="not-run")
-            at_fault = blamed and test.outcome in ("failed", "running")
-            order = not at_fault, _WORST_FIRST.index(test.outcome), run.failed_at.get(test.id, math.inf)
-            views[test.key].append((order, test))
-    return [_as_one([test for _, test in sorted(ranks, key=lambda view: view[0])]) for ranks in views.values()]
-
-
-def _as_one(ranks: list[ReportedTest]) -> ReportedTest:
-    """The first, with the failures of the others, unless they only lost their peer."""
-    first, *others = ranks
-    if not others:
-        return first
-    distinct = {(failure.outcome, failure.message): failure for failure in first.failures}
-    for failure in (failure for test in others for failure in test.failures):
-        if failure.outcome == "running":
-            distinct["running", str(failure.rank)] = failure
-        elif not only_lost_its_peer(failure.message):
-            distinct.setdefault((failure.outcome, failure.message), failure)
-    return replace(first, seconds=max(test.seconds for test in ranks), also=tuple(distinct.values())[1:])
-
-
-def only_lost_its_peer(message: str) -> bool:
-    return not message.startswith("AssertionError") and (lost_its_peer(message) or is_echo(message))
 
 
 def _read_reports(files: list[Path], out: Path, problems: list[str]) -> list[list[ReportedTest]]:

@@ -80,6 +80,7 @@ def test_a_pass_needs_the_proof_of_every_node(project):
         "hidden": "pytest || true",
         "erased": '[ $RANK = 0 ] || rm -r "$HWMATRIX_OUT/.hwmatrix"',
         "empty": "if [ $RANK = 0 ]; then pytest; else pytest -k nothing || true; fi",
+        "absent": "[ $RANK = 0 ] || PATH=/nowhere; pytest || true",
     }
     write_matrix(project, suites, nodes=2)
     cells = by_suite(project.run(code=1))
@@ -87,7 +88,22 @@ def test_a_pass_needs_the_proof_of_every_node(project):
         "hidden": "test",
         "erased": "config",
         "empty": "config",
+        "absent": "config",
     }
+    assert cells["absent"]["reason"].startswith("on rank 1, pytest could not be started")
+
+
+def test_a_case_in_the_junit_report_of_every_node_is_one_test(project):
+    cases = '<testcase name="twice"/><testcase name="twice"/><testcase name="last">$1</testcase>'
+    project.write("report.sh", f"""echo "<testsuite>{cases.replace('"', "'")}</testsuite>" >"$HWMATRIX_OUT/r.xml" """)
+    suites = {
+        "too-few": {"run": "sh report.sh", "min_tests": 4},
+        "broken": "sh report.sh $([ $RANK = 0 ] || echo '<failure/>')",
+    }
+    write_matrix(project, suites, nodes=2)
+    cells = by_suite(project.run(code=1))
+    assert "`min_tests` is 4, but 3 ran" in cells["too-few"]["reason"]
+    assert sorted(test["status"] for test in cells["broken"]["tests"]) == ["failed", "passed", "passed"]
 
 
 def test_output_of_another_node_never_splits_a_secret(project):

@@ -8,7 +8,7 @@ from orchestrator.judging.attempt_record import AttemptRecord
 from orchestrator.judging.job_records import Session
 from orchestrator.judging.observation import Observation
 from orchestrator.judging.runners.commands import accepts_no_tests, runner_swallowed, runners_started
-from orchestrator.judging.runners.output import Summary, runners_not_found
+from orchestrator.judging.runners.output import Printed, Summary, runners_not_found
 from orchestrator.judging.runners.scripts import idle_make
 from orchestrator.judging.test_results import TestResults
 from orchestrator.plan.cell import Cell
@@ -125,13 +125,13 @@ def _may_be_empty(session: Session, seen: Observation) -> bool:
 
 
 def _silent_runners(seen: Observation) -> Iterator[str]:
-    reported: Counter[str] = Counter()
-    for printed in seen.printed:
-        reported |= Counter(summary.runner for summary in printed.summaries)
-    reported |= Counter(pytest=len(seen.records.sessions))
-    for runner, words in runners_not_found(seen.output).items():
-        if reported[runner] < max(1, seen.runners_started[runner]):
-            yield f"{runner} could not be started ({words}), but the command exited 0; install it"
+    reported = _runs_reported(seen.printed, seen.records.sessions)
+    yield from _not_found(seen.output, reported, seen)
+    # What one rank has reported says nothing of another.
+    for printed in (printed for printed in seen.printed if printed.rank is not None):
+        sessions = [session for session in seen.records.sessions if session.rank == printed.rank]
+        for missing in _not_found(printed.rest, _runs_reported([printed], sessions), seen):
+            yield f"on rank {printed.rank}, {missing}"
     if not (reported or seen.records.tests):
         if said := idle_make(seen.output):
             yield f"no test ran ({said}); list the target under .PHONY"
@@ -146,3 +146,16 @@ def _silent_runners(seen: Observation) -> Iterator[str]:
                 f"the command names {runner}, and no {runner} reported; see that it starts,"
                 " and let its summary reach the log or have it write JUnit XML into {{out}}"
             )
+
+
+def _runs_reported(of_ranks: Sequence[Printed], sessions: Sequence[Session]) -> Counter[str]:
+    reported = Counter(pytest=len(sessions))
+    for printed in of_ranks:
+        reported |= Counter(summary.runner for summary in printed.summaries)
+    return +reported
+
+
+def _not_found(output: str, reported: Counter[str], seen: Observation) -> Iterator[str]:
+    for runner, words in runners_not_found(output).items():
+        if reported[runner] < max(1, seen.runners_started[runner]):
+            yield f"{runner} could not be started ({words}), but the command exited 0; install it"

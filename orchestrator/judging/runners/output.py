@@ -10,7 +10,7 @@ from orchestrator.util.text import without_colours
 
 _TIME = re.compile(r"(?m)^\[?(?:[\d-]{10}[T ]|[A-Z][a-z]{2} [ \d]\d )?\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]?(?: |$)")
 #: As hwmatrix and torchrun write it.
-_RANK = re.compile(r"\[(?:rank |default)(\d+)\][ :]")
+_RANK = re.compile(r"\[(?:rank |default)(\d{1,9})\][ :]")
 
 _NO_SUMMARY = "no summary, as it ended before it had finished"
 _COUNT = r"\d{1,9} [a-z ]{1,20}"
@@ -65,16 +65,17 @@ class Printed(NamedTuple):
     summaries: list[Summary]
     #: The text that is no part of a run of pytest or CTest.
     rest: str
+    rank: int | None = None
 
 
 def read_output(output: str) -> list[Printed]:
     """Whatever CTest or pytest quotes from its tests is theirs to judge, since tests may run a runner themselves."""
     printed = []
-    for text in _by_rank(_TIME.sub("", without_colours(output).replace("\r\n", "\n"))):
+    for rank, text in _by_rank(_TIME.sub("", without_colours(output).replace("\r\n", "\n"))).items():
         of_ctest, text = _ctest_runs(text)
         of_pytest, text = _pytest_runs(text)
         others = [*_unittest_runs(text), *_doctest_runs(text), *_gtest_runs(text)]
-        printed.append(Printed([*of_ctest, *of_pytest, *others], text))
+        printed.append(Printed([*of_ctest, *of_pytest, *others], text, rank))
     return printed
 
 
@@ -84,14 +85,14 @@ def runners_not_found(output: str) -> dict[str, str]:
     return {"CTest" if match[1] == "ctest" else "pytest": match[0].strip(": ") for match in found}
 
 
-def _by_rank(output: str) -> list[str]:
+def _by_rank(output: str) -> dict[int | None, str]:
     if not _RANK.search(output):
-        return [output]
-    lines = defaultdict(list)
+        return {None: output}
+    lines: dict[int | None, list[str]] = defaultdict(list)
     for line in output.split("\n"):
         prefix = _RANK.match(line)
-        lines[prefix and prefix[1]].append(line[prefix.end() :] if prefix else line)
-    return ["\n".join(own) for own in lines.values()]
+        lines[int(prefix[1]) if prefix else None].append(line[prefix.end() :] if prefix else line)
+    return {rank: "\n".join(own) for rank, own in lines.items()}
 
 
 def _pytest_runs(text: str) -> tuple[list[Summary], str]:
