@@ -24,6 +24,8 @@ _DRIVER_LIBRARIES = "/.singularity.d/libs"
 #: What Apptainer sets, and Docker does not.
 _UNWANTED = "LANG LD_LIBRARY_PATH PROMPT_COMMAND PS1"
 _SHELL_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+#: Where `sh` is bash, as on Red Hat's images, it dies if one of these is set or unset.
+_READ_ONLY = ("BASHOPTS", "BASH_VERSINFO", "EUID", "PPID", "SHELLOPTS", "UID")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +57,9 @@ def variables_script(container: Container, spare_home: str) -> str:
     lines = [f"unset {_UNWANTED}", f"export HOME={container.home or spare_home}"]
     lines.append(f'[ -w "$HOME" ] || HOME={spare_home}')
     for name, value in container.env.items():
-        if _SHELL_NAME.fullmatch(name):
+        if name in _READ_ONLY:
+            lines += [] if value is None else [f'set -- env {name}={shlex.quote(value)} "$@"']
+        elif _SHELL_NAME.fullmatch(name):
             lines.append(f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}")
     if container.gpus != "cpu":
         lines.append(f'export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}{_DRIVER_LIBRARIES}"')

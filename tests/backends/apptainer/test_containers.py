@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import signal
+import subprocess
 import uuid
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from support import needs
 from support.registry import forget, tiny_image
 from support.runs import by_suite, write_inventory, write_matrix
 from support.waiting import wait_for
+
+from orchestrator.backends.apptainer.container import Container, variables_script
 
 AWKWARD = 'it\'s $(id) `id` "$HOME"\\n,\nb'
 LOOK = """
@@ -34,6 +37,14 @@ def command_lines():
         except OSError:
             continue
     return lines
+
+
+@pytest.mark.parametrize("sh", [["sh"], ["bash", "--posix"]])
+def test_any_sh_passes_on_the_variables_that_bash_keeps_for_itself(sh, tmp_path):
+    container = Container(image=tmp_path, command=[], env={"UID": "1000", "EUID": None, "TEXT": AWKWARD})
+    (tmp_path / "variables").write_text(variables_script(container, "/"))
+    words = [*sh, "-c", '. ./variables && exec "$@"', "sh", "printenv", "UID", "TEXT"]
+    assert subprocess.check_output(words, cwd=tmp_path, text=True) == f"1000\n{AWKWARD}\n"
 
 
 def test_a_cell_gets_what_it_asks_for_and_nothing_of_the_host(apptainer_project, tmp_path):
