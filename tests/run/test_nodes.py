@@ -135,6 +135,7 @@ def test_the_nodes_of_two_lines_of_a_dry_run_do_not_take_each_other_for_peers(pr
         ({"launcher": "mpi", "ranks": 2}, "cannot go with `launcher: mpi`"),
         ({"workers": 2}, "cannot go with `workers`"),
         ({"network": "none"}, "cannot go with `network: none`"),
+        ({"docker": {"network_mode": "none"}}, "cannot go with `docker` options that take the network away"),
         ({"gpus": "{{share}}"}, "cannot go with `gpus: 0.5`"),
         ({"nodes": 0}, "cannot be '0'; write a whole number from 1 to 128"),
     ],

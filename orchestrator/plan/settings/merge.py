@@ -93,6 +93,8 @@ def _not_on_several_nodes(settings: Settings) -> str | None:
         return "`workers`, since the nodes must run the same tests in step; set `workers: null` here"
     if settings.network == "none":
         return "`network: none`, since the nodes must reach each other; set `network: bridge` here"
+    if settings.docker.get("network_disabled") or "none" in map(settings.docker.get, ("network_mode", "network")):
+        return "`docker` options that take the network away, since the nodes must reach each other; remove them here"
     if settings.gpus != "all" and 0 < settings.gpus < 1:
         return f"`gpus: {settings.gpus:g}`, since each node needs whole GPUs of its own; set `gpus: 1` here"
     return None
