@@ -52,6 +52,7 @@ class _Data:
         why = explain_exit(results)
         return {
             "outcome": told.outcome,
+            "news": [[heading, one_line(text)] for heading, text in told.news],
             "counts": told.counts,
             "why": why,
             "about": _about_run(results),

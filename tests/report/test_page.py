@@ -1,6 +1,6 @@
 import pytest
 from support.browser import drive
-from support.results import BF16, HOSTILE, hostile, nightly, write_run
+from support.results import BF16, HOSTILE, cell, failed_test, hostile, nightly, results, write_run
 
 from orchestrator.report.files import write_reports
 from orchestrator.results.gather import gather
@@ -80,6 +80,15 @@ def test_rates_and_nodes_outlast_a_merge_and_are_shown(tmp_path):
         "lanes": ["node1 CPU", "node2 CPU"],
         "facts": ["20 runs", "t failed 3 of 20 runs (15%; 95% interval 5% to 36%)"],
         "nodes": ["on node1", "on node2"],
+    }
+
+
+def test_a_judged_change_begins_with_what_is_new(tmp_path):
+    old, new = failed_test("test_old"), failed_test("test_new[<img>]")
+    old.standing, new.standing = "already-failing", "new"
+    run = results(cell("a", "failed", tests=[old, new]))
+    assert drive(page_of(run, tmp_path), 'seen.lines = texts("header p").slice(0, 2);') == {
+        "lines": ["New in this change: test_new[<img>]", "Already failing at the base: test_old"]
     }
 
 

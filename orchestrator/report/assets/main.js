@@ -86,6 +86,7 @@ function start() {
   const outcome = el(`span.badge.${data.outcome === "Passed" ? "good" : "bad"}`, {}, data.outcome);
   document.querySelector("header").append(
     el("div.row", {}, el("h1", {}, "hwmatrix ", outcome), button(".end", switchTheme, "Light / dark")),
+    ...data.news.map(([heading, text]) => el("p", {}, el("strong", {}, `${heading}: `), text)),
     el("p", {}, data.counts),
     el("p", {}, el("strong", {}, data.why)),
     el("p.faint", {}, data.about.join(" · ")));
