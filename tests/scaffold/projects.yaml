@@ -297,6 +297,30 @@ a GitHub matrix:
     env: {KERAS_BACKEND: torch, API_TOKEN: null, OTHER: null, BRACES: "{{{{a}}: #1"}
   suites: {unit: pytest --device cpu -m 'not slow' tests}
 
+a workflow whose rows install different extras:
+  files:
+    pyproject.toml: |
+      [project]
+      name = "tiles"
+      optional-dependencies = {test = ["pytest"], numpy = ["numpy"], jax = ["jax"], torch = ["torch"], io = ["h5py"]}
+    .github/workflows/ci.yml: |
+      on: push
+      jobs:
+        test:
+          strategy:
+            matrix:
+              include:
+                - extras: test,numpy,io
+                - extras: test,numpy,jax
+                - {extras: "test,numpy,jax,io", channel: nightly}
+                - {extras: "test,numpy,jax,io", only: install}
+                - extras: test,torch
+          steps:
+            - run: pip install -e ".[${{ matrix.extras }}]"
+            - {run: pytest, if: matrix.only != 'install'}
+  matrix: {jax: [latest], pytorch: null}
+  defaults: {dependencies: {extras: [test, numpy, jax]}}
+
 a runner of its own:
   files:
     .github/workflows/ci.yml: |

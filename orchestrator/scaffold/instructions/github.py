@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from orchestrator.scaffold.instructions.commands import Instructions
+from orchestrator.scaffold.instructions.commands import ALL, Instructions
 from orchestrator.scaffold.instructions.expressions import expanded, holds
 from orchestrator.scaffold.reading.documents import items, read_yaml, table, texts
 
@@ -50,15 +50,32 @@ def _read_job(workflow: dict[str, Any], job: dict[str, Any], top: Path) -> Instr
     rows = [row for row in _rows(table(job, "strategy", "matrix")) if _is_on_linux(job, row)]
     if not rows:
         return None
+    fewest = min(map(_unusual_words, rows))
     # Projects list their newest versions last.
-    row = min(reversed(rows), key=lambda row: len(_UNUSUAL_ROW.findall(json.dumps(list(row.values())))))
+    usual = (_read_row(workflow, job, row, top) for row in reversed(rows) if _unusual_words(row) == fewest)
+    # Tests skip themselves for want of an optional package, so the fullest row tests the most.
+    found = max(usual, key=_fullness)
+    found.axes = _axes(rows)
+    return found
+
+
+def _fullness(found: Instructions) -> tuple[bool, bool, int]:
+    parts = {*found.extras, *found.groups}
+    return bool(found.tests), ALL in parts, len(parts)
+
+
+def _unusual_words(row: dict[str, Any]) -> int:
+    return len(_UNUSUAL_ROW.findall(json.dumps(list(row.values()))))
+
+
+def _read_row(workflow: dict[str, Any], job: dict[str, Any], row: dict[str, Any], top: Path) -> Instructions:
     contexts: dict[str, Any] = {
         "matrix": row,
         "runner": {"os": "Linux"},
         "env": table(workflow, "env") | table(job, "env"),
     }
     defaults = table(workflow, "defaults", "run") | table(job, "defaults", "run")
-    found = Instructions(axes=_axes(rows))
+    found = Instructions()
     for step in map(table, items(job.get("steps"))):
         if re.search("conda|mamba", str(step.get("uses", ""))):
             found.uses_conda = True
