@@ -1,6 +1,6 @@
 """Where a run's time went, in words."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from orchestrator.results.gpu_time import bill
@@ -57,4 +57,12 @@ def _always_skipped(cells: Sequence[CellResult]) -> list[str]:
             skipped[test.id] = None
         else:
             ran.update((test.id, test.id.partition("::")[0]))
-    return [shorten(test) for test in skipped if test not in ran]
+    # The parameters of one function would crowd out the others.
+    by_function: dict[str, list[str]] = defaultdict(list)
+    for name in skipped:
+        if name not in ran:
+            by_function[name.partition("[")[0] if "::" in name.partition("[")[0] else name].append(name)
+    return [
+        f"{shorten(function)} ({len(cases):,} cases)" if len(cases) > 1 else shorten(cases[0])
+        for function, cases in by_function.items()
+    ]

@@ -53,6 +53,14 @@ def test_the_slowest_tests_and_those_that_never_ran_are_named():
     ]
 
 
+def test_the_skipped_parameters_of_one_function_are_named_once():
+    names = ["a.py::tf[1]", "a.py::tf[2]", "a.py::cupy[1]", "b[1].py::x", "b[2].py::x"]
+    skipped = CellResult(id="a", tests=[TestResult(id=name, status="skipped") for name in names])
+    assert list(cost_remarks(results_of(skipped))) == [
+        "Skipped in every cell: a.py::tf (2 cases), a.py::cupy[1], b[1].py::x, b[2].py::x"
+    ]
+
+
 def test_a_real_run_is_billed_and_prices_the_next(project):
     write_inventory(project, "a100", "a100")
     write_counter(project)
