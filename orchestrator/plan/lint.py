@@ -127,6 +127,11 @@ def warnings(planner: Planner, today: date) -> Iterator[Problem]:
         yield from _launcher_warnings(planner, suite)
     for rule in planner.rules.rules:
         yield from _rule_warnings(planner, rule, today)
+    if (ignored := planner.spec.ignore_changes) and not any(s.written.paths for s in planner.rules.suites.values()):
+        remedy = "give each suite the folders that it depends on, such as 'paths: [src, tests]'"
+        yield Problem(
+            f"'ignore_changes' does nothing, as a suite with no 'paths' always runs; {remedy}", ignored[0].place
+        )
 
 
 def _idle_axes(planner: Planner) -> Iterator[Problem]:

@@ -86,6 +86,13 @@ def test_a_launcher_with_no_ranks_is_warned_of(project):
     assert project.hwmatrix("check").stderr == "matrix.yml:3: warning: 'launcher: mpi' does nothing without 'ranks'\n"
 
 
+def test_ignored_changes_with_no_paths_are_warned_of(project):
+    project.write("matrix.yml", "suites: {a: x}\nignore_changes: [docs]")
+    assert project.hwmatrix("check").stderr.startswith("matrix.yml:2: warning: 'ignore_changes' does nothing")
+    project.write("matrix.yml", "suites: {a: x, b: {run: x, paths: '*.yml'}}\nignore_changes: [docs]")
+    assert project.hwmatrix("check").stderr == ""
+
+
 def test_a_file_that_a_build_would_miss_is_warned_of(project):
     project.write("Dockerfile.a", "FROM scratch")
     project.write("a.txt", "-c pins.txt")
