@@ -321,6 +321,25 @@ a workflow whose rows install different extras:
   matrix: {jax: [latest], pytorch: null}
   defaults: {dependencies: {extras: [test, numpy, jax]}}
 
+a nox session that its decorator names, with a dependency group:
+  files:
+    pyproject.toml: |
+      project = {name = "tiles", optional-dependencies = {scipy = ["scipy"], plot = ["matplotlib"]}}
+      dependency-groups = {checks = ["pytest"], test = ["six"]}
+    noxfile.py: |
+      import nox
+      @nox.session(name="nightly")
+      def tests(session):
+          session.install(".[plot]")
+          session.run("pytest", "-k", "nightly")
+      @nox.session(name="tests", tags=["tests"])
+      def run_tests(session):
+          session.install(*nox.project.dependency_groups(nox.project.load_toml("pyproject.toml"), "checks"))
+          session.install("-e", ".[scipy]", silent=False)
+          session.run("pytest", "--cov=tiles", *session.posargs)
+  defaults: {dependencies: {groups: [checks], extras: [scipy]}}
+  suites: {unit: python -m pytest}
+
 a runner of its own:
   files:
     .github/workflows/ci.yml: |

@@ -55,7 +55,7 @@ def _tox_lines(value: Any) -> list[str]:
 def read_nox(folder: Path) -> Instructions | None:
     found = Instructions("noxfile.py")
     for session in read_python(folder / "noxfile.py").body:
-        if not isinstance(session, ast.FunctionDef) or session.name not in ("test", "tests", "unit", "pytest"):
+        if not isinstance(session, ast.FunctionDef) or _name_of(session) not in ("test", "tests", "unit", "pytest"):
             continue
         for call in ast.walk(session):
             if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Attribute):
@@ -64,6 +64,14 @@ def read_nox(folder: Path) -> Instructions | None:
             words = [(constants([each]) or ["$"])[0] for each in call.args if not isinstance(each, ast.Starred)]
             if call.func.attr == "install":
                 found.add(Command(["pip", "install", *words], {}, False), folder)
+            elif call.func.attr == "dependency_groups":
+                found.groups += constants(call.args[1:])
             elif call.func.attr in ("run", "run_install", "run_always") and words:
                 found.add(Command(words, {}, False), folder)
     return found if found.tests else None
+
+
+def _name_of(session: ast.FunctionDef) -> str:
+    """`@nox.session(name=...)` takes the place of the function's name."""
+    options = [option for call in session.decorator_list if isinstance(call, ast.Call) for option in call.keywords]
+    return next(iter(constants([option.value for option in options if option.arg == "name"])), session.name)
