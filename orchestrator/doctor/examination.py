@@ -36,6 +36,8 @@ class _Chosen(NamedTuple):
 
 def examine(project: Project | None, names: Sequence[str], progress: Progress, executor: str | None = None) -> Findings:
     """For a cluster, this machine only builds."""
+    if executor:
+        names = executor_type(executor).usable(backends_without_project(progress, names))
     chosen = _choose_backend(project, names, progress)
     on_cluster = _examine_cluster(project, chosen, progress, executor) if executor else None
     findings = on_cluster or Findings([*chosen.checks, *check_gpus(chosen.machine, _catalog(project))], {})

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.attempts.work import Work
+from orchestrator.backends.api import Backend
 from orchestrator.backends.checks import Check
 from orchestrator.backends.job import Environment
 from orchestrator.hardware.model import Hardware
@@ -111,6 +112,11 @@ class Executor(ABC):
     def describe(cls, session: RunSession, cells: Sequence[Cell]) -> Iterator[DryRunLine]:
         """For --dry-run."""
         return backend_lines(session, cells)
+
+    @classmethod
+    def usable(cls, backends: Sequence[Backend]) -> tuple[str, ...]:
+        """For `doctor`: the names of the backends that a run would try, if it were given these."""
+        return tuple(backend.name for backend in backends)
 
     @classmethod
     def examine(cls, catalog: Mapping[str, Hardware], cells: Sequence[Cell]) -> Findings | None:

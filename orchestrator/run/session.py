@@ -132,10 +132,13 @@ class RunSession:
         """For questions that need no engine. By default it is the first of the options'."""
         return create_backend(name or self.options.backends[0], self.context())
 
-    def image_backends(self) -> tuple[str, ...]:
-        """Those that build the images of the options' backends."""
-        names = (self.unopened_backend(name).builder.image_backend for name in self.options.backends)
-        return tuple(dict.fromkeys(filter(None, names)))
+    def unopened_backends(self) -> list[Backend]:
+        return [self.unopened_backend(name) for name in self.options.backends]
+
+
+def image_backends(backends: Iterable[Backend]) -> tuple[str, ...]:
+    """Those that build the images of these."""
+    return tuple(dict.fromkeys(filter(None, (backend.builder.image_backend for backend in backends))))
 
 
 @contextmanager

@@ -39,6 +39,8 @@ def examine_cluster(catalog: Mapping[str, Hardware], cells: Sequence[Cell]) -> F
     for cell in cells:
         if any(right.is_vital for right in survey.missing.get(survey.namespace_of(cell), ())):
             reasons[cell.id] = f"rights are missing in the namespace {survey.namespace_of(cell)}"
+        elif not registry:
+            reasons.setdefault(cell.id, "there is no registry")
     return Findings([*checks, _check_nodes(survey.fleet)], dict(reasons | lacks))
 
 

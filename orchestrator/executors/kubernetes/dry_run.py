@@ -19,7 +19,7 @@ from orchestrator.util.secrets import MASK
 
 
 def manifest_lines(session: RunSession, cells: Sequence[Cell]) -> Iterator[DryRunLine]:
-    session.options = dataclasses.replace(session.options, backends=with_images(session))
+    session.options = dataclasses.replace(session.options, backends=with_images(session.unopened_backends()))
     backend = session.unopened_backend()
 
     def documents_of(cell: Cell) -> str:

@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 from packaging.version import Version
 
 from orchestrator.attempts.work import Work
+from orchestrator.backends.api import Backend
 from orchestrator.backends.command_line import secret_values
 from orchestrator.backends.job import Environment, Job
 from orchestrator.errors import Cancelled, InputError, MachineError, NotBuilt, Refusal
@@ -69,7 +70,7 @@ class KubernetesExecutor(ClusterExecutor[Placement, KubernetesSubmission]):
     def open(self, cells: Sequence[Cell]) -> Admitted:
         """Asks the cluster about every cell before anything is built."""
         session = self.session
-        session.options = dataclasses.replace(session.options, backends=with_images(session))
+        session.options = dataclasses.replace(session.options, backends=with_images(session.unopened_backends()))
         if not machine_settings().registry:
             raise InputError(f"--on kubernetes: {NO_REGISTRY}")
         self._api = Api(session.stop, session.progress.notice, _SHORT_PATIENCE)
@@ -163,6 +164,10 @@ class KubernetesExecutor(ClusterExecutor[Placement, KubernetesSubmission]):
     @classmethod
     def describe(cls, session: RunSession, cells: Sequence[Cell]) -> Iterator[DryRunLine]:
         return manifest_lines(session, cells)
+
+    @classmethod
+    def usable(cls, backends: Sequence[Backend]) -> tuple[str, ...]:
+        return with_images(backends)
 
     @classmethod
     def examine(cls, catalog: Mapping[str, Hardware], cells: Sequence[Cell]) -> Findings:

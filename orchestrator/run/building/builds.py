@@ -15,7 +15,7 @@ from orchestrator.backends.job import Environment
 from orchestrator.errors import BackendUnavailable, Cancelled, InputError, MissingMount, NotBuilt, Refusal
 from orchestrator.plan.cell import Cell
 from orchestrator.plan.environment import EnvironmentSpec, environment_spec
-from orchestrator.run.session import RunSession, backends_without_project
+from orchestrator.run.session import RunSession, backends_without_project, image_backends
 from orchestrator.run.sites import ThisMachine, open_backend
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ def prebuild(session: RunSession, cells: Sequence[Cell]) -> dict[str, Environmen
 def push(session: RunSession, cells: Sequence[Cell], *, source: bool) -> dict[str, dict[str, bool] | Refusal]:
     """By cell id and then by reference, whether each layer had to be pushed."""
     names = session.options.backends
-    with_images = session.image_backends()
+    with_images = image_backends(session.unopened_backends())
     if not with_images:
         raise InputError(f"hwmatrix images push: the {names[0]} backend has no images; add --backend docker")
     session.options = dataclasses.replace(session.options, backends=with_images)

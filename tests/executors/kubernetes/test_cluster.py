@@ -328,6 +328,19 @@ def test_doctor_checks_the_rights(project, kubernetes):
     assert reasons["cpu-elsewhere"] == "rights are missing in the namespace default"
 
 
+def test_doctor_promises_no_cell_that_a_run_would_refuse(project, kubernetes, tmp_path):
+    def reason(*words):
+        [cell] = json.loads(project.hwmatrix("doctor", *ON_KUBERNETES, "--json", *words, code=3).stdout)["cells"]
+        return cell["reason"]
+
+    write_matrix(project, {"unit": "true"})
+    assert "pods run images" in project.hwmatrix("doctor", *ON_KUBERNETES, "--backend", "venv", code=2).stderr
+    del project.env["HWMATRIX_REGISTRY"]
+    assert reason() == "there is no registry"
+    project.env.update(kubernetes.env, DOCKER_HOST=f"unix://{tmp_path}/absent")
+    assert reason("--backend", "docker,venv") == "there is no engine"
+
+
 def test_a_node_that_never_comes_or_is_evicted_is_contention_and_passes_are_kept(project, kubernetes, state):
     project.write(
         "test_a.py", "import time\ndef test_first(): pass\ndef test_held(runs): time.sleep(300 * (runs <= 2))"
