@@ -74,6 +74,8 @@ class ClusterExecutor(Executor, Generic[R, S]):
 
     def resume(self) -> None:
         submission = self._cluster_folder.submission()
+        if submission.is_at_base:
+            self.session.notice("this is a run of another commit, made for a comparison, and not of your checkout")
         self.requests = {cell: planned.request for cell, planned in submission.cells.items()}
         self._start_following(submission)
 
@@ -146,6 +148,7 @@ class ClusterExecutor(Executor, Generic[R, S]):
             until_fail=options.until_fail,
             repro=options.repro,
             unexcused=options.unexcused,
+            is_at_base=options.is_at_base,
         )
         submission = self.extended(common)
         self._cluster_folder.save_submission(submission)
@@ -157,6 +160,7 @@ class ClusterExecutor(Executor, Generic[R, S]):
         session = self.session
         self.follow(submission)
         self.is_following = True
-        if not session.options.detach:
+        # The verdict of a run at another commit would be taken for that of the checkout.
+        if not (session.options.detach or session.options.is_at_base):
             again = shlex.join(["hwmatrix", "run", "--attach", str(session.out)])
             session.progress.notice(f"if this process ends, the jobs go on: {again}")

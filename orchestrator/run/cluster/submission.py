@@ -49,6 +49,7 @@ class Submission(Struct, Generic[R], kw_only=True):
     until_fail: bool = False
     repro: tuple[str, ...] = ()
     unexcused: bool = False
+    is_at_base: bool = False
 
 
 def submitted_run(submission: Submission[Any], executor: str, source: Path, out: Path) -> Submitted:
@@ -64,6 +65,7 @@ def submitted_run(submission: Submission[Any], executor: str, source: Path, out:
         repeat=submission.repeat,
         until_fail=submission.until_fail,
         repro=submission.repro,
+        is_at_base=submission.is_at_base,
     )
     cells = [
         (submitted_cell(project, submission, blank), _environment(submission, blank.id))

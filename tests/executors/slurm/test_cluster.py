@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from support import needs
+from support.history import commit
 from support.registry import forget, running_registry, tiny_image
 from support.runs import by_suite, write_inventory, write_matrix
 from support.slurm import NODES, finish
@@ -495,3 +496,19 @@ def test_a_further_node_that_never_comes_is_contention_and_too_many_are_refused(
         prolog.write_text(before)
     assert causes(cell) == ["contention"] * 2
     assert cell["reason"] == "on a2: it was not ready within the `join_timeout`"
+
+
+def test_a_run_at_the_base_is_never_offered_or_remembered_as_that_of_the_change(project, cluster, state):
+    write_matrix(project, {"unit": "pytest"})
+    held = f"import os\ndef test_a(): assert not os.path.exists('broken') and os.system({HELD!r}) == 0"
+    project.write("test_a.py", held)
+    commit(project.root)
+    project.write("broken", "")
+    submitter = start(project, "--baseline", "HEAD")
+    wait_for(lambda: starts(state), submitter)
+    submitter.kill()
+    assert re.findall(r"--attach (\S+)", submitter.communicate()[1]) == [str(project.out)]
+    (state / "go").touch()
+    [base] = project.root.glob(".hwmatrix/baselines/2*")
+    assert "not of your checkout" in project.hwmatrix("run", "--attach", base).stderr
+    project.hwmatrix("run", "--attach", code=1)
