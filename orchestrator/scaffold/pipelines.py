@@ -13,7 +13,10 @@ from orchestrator.source.checkout import repository_top
 from orchestrator.source.commits import branch_named
 
 PATHS = {"github": ".github/workflows/hwmatrix.yml", "gitlab": ".gitlab-ci.yml", "buildkite": ".buildkite/pipeline.yml"}
-_EXTRAS: dict[str | None, str] = {"kubernetes": "[kubernetes]"}
+_FOR_KUBERNETES = (
+    "the test job needs HWMATRIX_REGISTRY, a login for the cluster, and hwmatrix with its extra, "
+    "as in 'hwmatrix[kubernetes] @ git+https://HOST/PATH@COMMIT'"
+)
 
 
 def pipeline_file(
@@ -27,8 +30,10 @@ def pipeline_file(
     file = scripts.file_option(matrix)
     if "$" in file or not file.isprintable():
         raise InputError(f"{matrix}: a pipeline cannot name a path with a $ or a control character; rename it")
-    if not (package := package or own_requirement(_EXTRAS.get(cluster, ""))):
+    if not (package := package or own_requirement("[kubernetes]" if cluster == "kubernetes" else "")):
         print(f"note: in {PATHS[system]}, {scripts.SET_THE_PACKAGE}, unless the runners have it", file=sys.stderr)
+    if cluster == "kubernetes":
+        print(f"note: {_FOR_KUBERNETES}", file=sys.stderr)
     return render(
         f"{system}.yml",
         package=package or "",

@@ -185,5 +185,6 @@ def test_the_workflow_names_the_main_branch_and_the_extra_that_its_cluster_needs
     workflow = yaml.safe_load(pipeline_file("github", Path("matrix.yaml"), cluster="kubernetes"))
     assert workflow[True]["push"]["branches"] == ["main", "master", "develop"]
     assert workflow["env"]["HWMATRIX_PACKAGE"].startswith("hwmatrix[kubernetes]==")
+    assert re.search(r"needs HWMATRIX_REGISTRY, .*hwmatrix\[kubernetes\] @", capsys.readouterr().err)
     assert main(["init", "--on", "slurm"]) == 2
     assert "add --ci" in capsys.readouterr().err
