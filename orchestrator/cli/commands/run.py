@@ -22,6 +22,7 @@ from orchestrator.plan.cell import Selection
 from orchestrator.project import Project, open_project
 from orchestrator.report.reused_folder import folder_of_session, record_empty_session, taken_over
 from orchestrator.report.watch import watched_session
+from orchestrator.results.record import Results
 from orchestrator.results.store import load
 from orchestrator.run.folder import output_folder
 from orchestrator.run.run import executor_type, submitted_in
@@ -114,6 +115,8 @@ def _run(options: argparse.Namespace) -> int:
     run_options = dataclasses.replace(run_options, detach=options.detach, takes_up=is_rerun(options))
     assert run_options.out
     with folder_of_session(run_options.out, options.nox_call, project.file) as folder:
+        if options.detach and folder != run_options.out:
+            raise InputError("--detach: --attach could not merge sessions that share --out; detach each into its own")
         run = run_cells(project, selection, dataclasses.replace(run_options, out=folder))
         weigh_run(run, baseline, allow_known=options.allow_known)
     return print_run(run, as_json=options.json)
@@ -140,14 +143,24 @@ def _attach(options: argparse.Namespace) -> int:
         raise InputError(f"--attach follows a run as it was submitted, so it takes no {', '.join(given)}")
     out = Path(options.attach).resolve() if options.attach else _last_run(options.file)
     submitted = submitted_in(out)
+    results = submitted.results if submitted else load(out)
+    if options.within:
+        _check_is_of_session(results, out, options)
     if submitted is None:
         from orchestrator.report.closing import print_results
 
-        return print_results(load(out), out, as_json=options.json)
+        return print_results(results, out, as_json=options.json)
     run_options = dataclasses.replace(submitted.options, detach=options.detach, cell_output=options.verbose)
     run = run_cells(submitted.project, submitted, run_options)
     weigh_run(run)
     return print_run(run, as_json=options.json)
+
+
+def _check_is_of_session(results: Results, out: Path, options: argparse.Namespace) -> None:
+    """nox would show another session's verdict as this one's."""
+    own = {cell.id for cell in open_project(options.file).select(within=options.within).cells}
+    if own.isdisjoint(cell.id for cell in results.cells):
+        raise InputError(f"--attach: the run in {out} has no cell of this session; give the folder of the one that has")
 
 
 def _last_run(file: str | None) -> Path:
