@@ -108,6 +108,10 @@ def test_repro_runs_one_cell_with_its_arguments(project, on, state):
     [cell] = json.loads(said.stdout)["cells"]
     assert (cell["id"], cell["status"]) == ("a100-n2-unit", "passed")
     assert bool(cell["attempts"][0]["node"]) == ("local" not in on)
+    [recorded] = project.root.glob(".hwmatrix/repros/*")
+    write_inventory(project, "h100")
+    said = project.hwmatrix("repro", "a100-n2-unit", "--from", recorded, code=3)
+    assert ("To run it there, add --on" in said.stderr) == ("local" not in on)
 
 
 # Not on Kubernetes, where each step would cost two image layers to build and push.

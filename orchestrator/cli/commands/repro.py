@@ -142,7 +142,11 @@ def _pinned(cell: Cell, recording: RecordedCell, out: Path | None, *, with_image
 def _conclusion(run: Run, cell: Cell, recording: RecordedCell | None) -> list[str]:
     session, now = run.executor.session, run.results.cells[0]
     if now.status == "unavailable":
-        return list(filter(None, [advice_on_hardware(session, cell)]))
+        advice = advice_on_hardware(session, cell)
+        was_on_a_cluster = recording is not None and any(attempt.node for attempt in recording.cell.attempts)
+        if advice and was_on_a_cluster and not run.executor.detaches:
+            return [advice, "The recorded run was on a cluster. To run it there, add --on slurm or --on kubernetes."]
+        return [advice] if advice else []
     if recording is None or now.status == "cancelled":
         return []
     return [*differences(recording, now, session.project.root, session.options.args), comparison(recording.cell, now)]
