@@ -10,7 +10,7 @@ from pathlib import Path
 
 import docker
 import requests
-from docker.errors import APIError
+from docker.errors import APIError, ImageNotFound
 
 from stand_in_node.api import Admin, Object
 from stand_in_node.pods import RunningPod
@@ -89,9 +89,12 @@ class StandInNodes:
     def pull(self, image: str) -> None:
         """From the registry, even if the engine has the image under another name."""
         with self._lock:
-            if image not in self._pulled:
-                self.engine.images.pull(image)
-                self._pulled.add(image)
+            if image in self._pulled:
+                with suppress(ImageNotFound):  # hwmatrix prunes the same engine.
+                    self.engine.images.get(image)
+                    return
+            self.engine.images.pull(image)
+            self._pulled.add(image)
 
     def _follow(self) -> None:
         while not self.is_over.is_set():
