@@ -37,7 +37,8 @@ def examine_cluster(catalog: Mapping[str, Hardware], cells: Sequence[Cell]) -> F
         granted = Check("rights", "ok", f"all that a run needs in the namespace {namespace}")
         checks.append(_problem("rights", lack_of(missing, namespace)) if missing else granted)
     for cell in cells:
-        if any(right.is_vital for right in survey.missing.get(survey.namespace_of(cell), ())):
+        lacking = survey.missing.get(survey.namespace_of(cell), ())
+        if any(right.is_vital or (right.resource == "secrets" and cell.settings.pass_env) for right in lacking):
             reasons[cell.id] = f"rights are missing in the namespace {survey.namespace_of(cell)}"
         elif not registry:
             reasons.setdefault(cell.id, "there is no registry")

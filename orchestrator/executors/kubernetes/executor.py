@@ -103,6 +103,12 @@ class KubernetesExecutor(ClusterExecutor[Placement, KubernetesSubmission]):
     def extended(self, common: Submission[Placement]) -> KubernetesSubmission:
         return KubernetesSubmission(**asdict(common), login=self._api.login)
 
+    def attached_without(self, secrets: Sequence[str]) -> None:
+        raise InputError(
+            f"--attach: the pods were given {', '.join(secrets)}, which could not be masked in their logs and reports; "
+            "set the same values here as at submission"
+        )
+
     def follow(self, submission: KubernetesSubmission) -> None:
         session = self.session
         self._api = Api(session.stop, session.notice, _PATIENCE, submission.login)

@@ -65,6 +65,11 @@ class _Order:
     def namespace(self) -> str:
         return str(self.manifests.job["metadata"]["namespace"])
 
+    @property
+    def speaks_for_its_job(self) -> bool:
+        """Of several pods that wait, the first does, or their reasons would take turns at every step."""
+        return not any(peer.waits_because and not peer.node for peer in self.peers[: self.index])
+
     def seconds_in(self, state: object) -> float:
         if state != self.state:
             self.state, self.since = state, time.monotonic()
@@ -229,7 +234,7 @@ class Tracker:
         seconds, order.waits_because = order.seconds_in((wait.cause, wait.patience)), wait.why
         if wait.cause and seconds >= wait.patience:
             order.ended.set_result(PodEnding(loss=Loss(wait.cause, wait.why), node=node))
-        elif wait.why:
+        elif wait.why and order.speaks_for_its_job:
             self._progress.waiting(order.cell, wait.why)
 
     def _fetch(self, order: _Order, pod: Object) -> None:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from orchestrator.attempts.work import Work
 from orchestrator.errors import InputError, Refusal
 from orchestrator.judging.attempt_record import AttemptRecord
+from orchestrator.machine_settings import machine_settings
 from orchestrator.plan.cell import Cell
 from orchestrator.results.record import Results
 from orchestrator.results.store import FILE_NAME
@@ -72,8 +73,15 @@ class ClusterExecutor(Executor, Generic[R, S]):
     def withdraw(self) -> None:
         """Takes the run's attempts off the cluster, and answers their work."""
 
+    def attached_without(self, secrets: Sequence[str]) -> None:
+        """For variables of `pass_env` that the submitter had."""
+        for name in secrets:
+            self.session.notice(f"{name} was set at submission but is not set here, so further attempts do not get it")
+
     def resume(self) -> None:
         submission = self._cluster_folder.submission()
+        if unset := [name for name in submission.secret_names if not machine_settings().environ.get(name)]:
+            self.attached_without(unset)
         if submission.is_at_base:
             self.session.notice("this is a run of another commit, made for a comparison, and not of your checkout")
         self.requests = {cell: planned.request for cell, planned in submission.cells.items()}
@@ -135,6 +143,7 @@ class ClusterExecutor(Executor, Generic[R, S]):
             )
             for work in first
         }
+        passed = {name for work in first for name in work.cell.settings.pass_env}
         common = Submission(
             results=self.results,
             file=str(session.project.file),
@@ -149,6 +158,7 @@ class ClusterExecutor(Executor, Generic[R, S]):
             repro=options.repro,
             unexcused=options.unexcused,
             is_at_base=options.is_at_base,
+            secret_names=tuple(sorted(filter(machine_settings().environ.get, passed))),
         )
         submission = self.extended(common)
         self._cluster_folder.save_submission(submission)

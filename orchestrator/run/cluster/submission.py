@@ -50,6 +50,8 @@ class Submission(Struct, Generic[R], kw_only=True):
     repro: tuple[str, ...] = ()
     unexcused: bool = False
     is_at_base: bool = False
+    #: The variables of `pass_env` that had a value.
+    secret_names: tuple[str, ...] = ()
 
 
 def submitted_run(submission: Submission[Any], executor: str, source: Path, out: Path) -> Submitted:

@@ -192,6 +192,7 @@ def test_a_run_outlasts_its_submitters_and_runs_nothing_twice(project, kubernete
 
     project.write("matrix.yaml", "suites: {other: 'false'}")
     project.env.update(KUBECONFIG=None, NAME=None, HWMATRIX_REGISTRY=None)
+    assert "TOKEN, which could not be masked" in project.hwmatrix("run", "--attach", env={"TOKEN": None}, code=2).stderr
     follower = project.start("run", "--attach")
     wait_for(lambda: has_logged(project, "cpu-again is passed"), follower)
     follower.kill()
@@ -355,6 +356,7 @@ def test_a_node_that_never_comes_or_is_evicted_is_contention_and_passes_are_kept
     [attempt] = cell["attempts"]
     assert (attempt["cause"], set(attempt["nodes"]), len(attempt["gpus"])) == ("contention", {"a1", None}, 1)
     assert "its pod did not start within the `join_timeout`: " in cell["reason"]
+    assert (project.out / "debug.log").read_text().count("waits: starting on a1") <= 2  # Once for each pod.
 
     process = start(project, "evicted")
     wait_for(lambda: runs_of_tests(state).get("test_held") == 2)
@@ -379,3 +381,9 @@ def test_only_cells_with_nodes_need_the_right_to_make_services_and_enough_nodes(
     assert "a100-two: `nodes` needs a Service, and you may not create services" in said
     assert "a100-three: it needs 3 nodes, and the cluster has 2 that would do" in said
     assert "a100-one" not in said
+
+    kubernetes.admin.call("PATCH", role, {"rules": [rule for rule in rules if "secrets" not in rule["resources"]]})
+    suites = {"plain": "true", "secret": {"run": "true", "pass_env": ["TOKEN"]}}
+    write_matrix(project, suites, kubernetes={"namespace": namespace})
+    found = json.loads(project.hwmatrix("doctor", *ON_KUBERNETES, "--json", code=3).stdout)
+    assert [cell["id"] for cell in found["cells"] if cell["reason"]] == ["cpu-secret"]

@@ -462,9 +462,9 @@ def test_a_job_gets_the_edits_since_install_and_the_whole_monorepo(project, clus
 
 def test_whoever_attaches_follows_the_chunks_that_were_submitted(project, cluster, state):
     suite = {"run": 'echo ran >>"$STATE/chunk-$HWMATRIX_CHUNK"', "split": "10m"}
-    project.write("matrix.yaml", json.dumps({"backend": "host", "suites": {"unit": suite}}))
-    project.hwmatrix("run", *ON_SLURM, "--out", project.out, "--jobs", 2, "--detach")
-    project.hwmatrix("run", "--attach", project.out)
+    project.write("matrix.yaml", json.dumps({"backend": "host", "suites": {"unit": suite | {"pass_env": ["TOKEN"]}}}))
+    project.hwmatrix("run", *ON_SLURM, "--out", project.out, "--jobs", 2, "--detach", env={"TOKEN": "s3cret-value"})
+    assert "TOKEN was set at submission" in project.hwmatrix("run", "--attach", project.out).stderr
     [cell] = project.results()["cells"]
     assert sorted(attempt["chunk"] for attempt in cell["attempts"]) == [[1, 2], [2, 2]]
     assert starts(state) == {"chunk-1": ["ran"], "chunk-2": ["ran"]}
@@ -512,3 +512,14 @@ def test_a_run_at_the_base_is_never_offered_or_remembered_as_that_of_the_change(
     [base] = project.root.glob(".hwmatrix/baselines/2*")
     assert "not of your checkout" in project.hwmatrix("run", "--attach", base).stderr
     project.hwmatrix("run", "--attach", code=1)
+
+
+def test_a_nox_session_never_takes_the_verdict_of_another_that_was_detached(project, cluster):
+    project.write("noxfile.py", "from orchestrator import register_sessions\nregister_sessions()")
+    write_matrix(project, {"green": "true", "red": "false"})
+    both = ("-s", "cpu-green", "cpu-red", "--")
+    said = project.hwmatrix(*both, *ON_SLURM, "--detach", "--out", project.out, module="nox", code=1).stderr
+    assert "could not merge sessions that share --out" in said
+    said = project.hwmatrix(*both, "--attach", module="nox", code=1).stderr
+    assert "Session cpu-green was successful" in said
+    assert "has no cell of this session" in said
