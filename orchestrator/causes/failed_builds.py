@@ -53,6 +53,8 @@ _COMPILER_ERROR = re.compile(
     r"|error\[E\d+\]|\S+\.pyx:\d+:\d+: |.*undefined reference to"
 )
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception): ")
+_UNBUILT = re.compile(r"Failed to build `([\w.-]+)==([\w.+!]+)`")
+_ANOTHER_CALL = re.compile(r"Using Python |(Resolved|Installed) \d+ package|Successfully installed|.*No solution found")
 #: Exceptions that only say that another program failed.
 _ECHO = re.compile(r"CalledProcessError|Error compiling objects|CompileError|BackendUnavailable")
 
@@ -147,6 +149,33 @@ _NOT_FOUND = re.compile(r"([\w./+-]+): (?:command )?not found$")
 def explain(log: str) -> Explanation | None:
     """By the last error that says anything. None if there is nothing to add to the line that `classify` finds."""
     lines = [line.strip().removeprefix("╰─> ").removeprefix("└─ ") for line in lines_of(log)[-_LAST_LINES:]]
+    found = _last_error(lines, log)
+    unbuilt, its_lines = _unbuilt_dependency(lines)
+    if unbuilt is None:
+        return found
+    name, version = unbuilt.groups()
+    raised = [as_evidence(line).rstrip(".") for line in its_lines if _is_telling_exception(line)]
+    if found is None and raised:
+        # uv goes back to ancient releases, which have no wheel, if only those accept the newest of another package.
+        found = Explanation(f"{raised[-1]}; if that release is an old one, add `pip: ['{name}>{version}']`")
+    return found._replace(reason=f"building {name} {version}: {found.reason}") if found else None
+
+
+def _is_telling_exception(line: str) -> bool:
+    return bool(_EXCEPTION.match(line)) and not _ECHO.search(line)
+
+
+def _unbuilt_dependency(lines: Sequence[str]) -> tuple[re.Match[str] | None, Sequence[str]]:
+    """The release from an index that uv's last call could not build, and what was printed about it."""
+    for number, line in reversed(list(enumerate(lines))):
+        if found := _UNBUILT.search(line):
+            return found, lines[number:]
+        if _ANOTHER_CALL.match(line):
+            break
+    return None, ()
+
+
+def _last_error(lines: Sequence[str], log: str) -> Explanation | None:
     errors = list(dict.fromkeys(line for line in lines if _COMPILER_ERROR.match(line)))
     for number, line in reversed(list(enumerate(lines))):
         if line in errors:
@@ -155,7 +184,7 @@ def explain(log: str) -> Explanation | None:
             return Explanation(f"{first}; {remedy}" if remedy else first, tuple(rest))
         if remedy := _remedy(line, log) or _remedy_for_shell(lines, number, log):
             return Explanation(f"{as_evidence(line).rstrip('.')}; {remedy}")
-        if line.startswith("Successfully installed") or (_EXCEPTION.match(line) and not _ECHO.search(line)):
+        if line.startswith("Successfully installed") or _is_telling_exception(line):
             return None
     return None
 

@@ -50,6 +50,33 @@ def test_trouble_that_was_overcome_gives_no_advice(log):
     assert explain(log) is None
 
 
+ANCIENT = """\
+Resolved 24 packages in 3.62s
+   Building numba==0.53.1
+error: Failed to build `numba==0.53.1`
+  cause: The build backend returned an error
+         Traceback (most recent call last):
+           File "<string>", line 47, in _guard_py_ver
+         RuntimeError: Cannot install on Python version 3.12.15; only versions >=3.6,<3.10 are supported.
+
+hint: `numba` (v0.53.1) was included because `sparse` (v0.19.3) depends on `numba`
+"""
+
+
+def test_a_dependency_that_cannot_be_built_is_named():
+    assert explain(ANCIENT).reason == (
+        "building numba 0.53.1: RuntimeError: Cannot install on Python version 3.12.15; only versions >=3.6,<3.10 are "
+        "supported; if that release is an old one, add `pip: ['numba>0.53.1']`"
+    )
+    lacking = explain("error: Failed to build `h5py==3.1.0`\nh5.c:1:2: fatal error: hdf5.h: No such file").reason
+    assert lacking.startswith("building h5py 3.1.0: h5.c:1:2: fatal error")
+    assert "`apt: [libhdf5-dev]`" in lacking
+
+
+def test_a_dependency_that_gave_way_to_another_release_is_not_blamed():
+    assert explain(f"{ANCIENT}Resolved 24 packages in 1s\nInstalled 3 packages in 1s\nValueError: no tiles") is None
+
+
 def test_a_missing_cargo_gets_the_package_that_init_writes():
     assert "`apt: [cargo-web]`" in explain("sh: 1: cargo: not found\ninstall failed with exit code 127").reason
 
