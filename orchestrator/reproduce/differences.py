@@ -100,13 +100,15 @@ def _between(top: Path, old: str, new: str) -> set[str] | None:
     return None if names is None else {name.decode(errors="replace") for name in names}
 
 
-def comparison(then: CellResult, now: CellResult) -> str:
-    """Whether the failure was reproduced."""
+def comparison(then: CellResult, now: CellResult, *, is_narrowed: bool) -> str:
+    """Whether the failure was reproduced. If only some tests were asked for, the others say nothing."""
     was, has = _status_and_cause(then), _status_and_cause(now)
     # A failure is the same one whether or not a rule excuses it.
     if (then.cause or then.status) != (now.cause or now.status):
         return f"Not reproduced: the cell was {was} in the recorded run, and is {has} here."
     old, new = _failed_tests(then), _failed_tests(now)
+    if is_narrowed and now.tests:
+        old = {test.id: old[test.id] for test in now.tests if test.id in old}
     if old.keys() == new.keys():
         if others := [test for test in old if old[test] != new[test]]:
             return f"The cell is {has} again, but with another error in {abbreviated_list(others)}"

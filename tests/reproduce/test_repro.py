@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 import uuid
 
@@ -56,6 +57,16 @@ def test_a_failure_is_reproduced_in_another_clone_though_newer_versions_exist(pr
     assert "Same source, packages and hardware as the recorded run.\nReproduced: failed" in said
     assert shlex.split(again["repro"])[-2:] == ["--from", str(project.out)]
     assert repro(clone, recorded["id"])[0]["packages"]["gear"] == "2.0"
+
+
+def test_a_failure_that_was_not_asked_for_is_not_missed(project):
+    project.write("test_a.py", "def test_one(): assert 0\ndef test_two(): assert 0")
+    write_matrix(project, {"unit": "pytest"})
+    [name] = project.run(code=1)
+    recorded = (name, "--from", shutil.copytree(project.out, project.out.with_name("recorded")))
+    assert "Reproduced: failed" in repro(project, *recorded, "--test", "test_a.py::test_one", code=1)[1]
+    project.write("test_a.py", "def test_one(): assert 0")
+    assert "only in the recorded run: test_a.py::test_two" in repro(project, *recorded, code=1)[1]
 
 
 def test_pins_overrule_the_file_and_install_and_bring_no_junk(project, index, tmp_path):

@@ -88,7 +88,7 @@ def execute(options: argparse.Namespace) -> int:
     run_options = run_options_of(project, options, [cell.id], repro=words)
     run = run_cells(project, selection, on_recorded_cards(run_options, recording))
     code = print_run(run, as_json=options.json)
-    _say(_conclusion(run, cell, recording))
+    _say(_conclusion(run, cell, recording, is_narrowed=bool(options.test or options.args)))
     return code
 
 
@@ -139,7 +139,7 @@ def _pinned(cell: Cell, recording: RecordedCell, out: Path | None, *, with_image
     return replace(cell, pins=recording.pins(with_image=with_image))
 
 
-def _conclusion(run: Run, cell: Cell, recording: RecordedCell | None) -> list[str]:
+def _conclusion(run: Run, cell: Cell, recording: RecordedCell | None, *, is_narrowed: bool) -> list[str]:
     session, now = run.executor.session, run.results.cells[0]
     if now.status == "unavailable":
         advice = advice_on_hardware(session, cell)
@@ -149,7 +149,8 @@ def _conclusion(run: Run, cell: Cell, recording: RecordedCell | None) -> list[st
         return [advice] if advice else []
     if recording is None or now.status == "cancelled":
         return []
-    return [*differences(recording, now, session.project.root, session.options.args), comparison(recording.cell, now)]
+    verdict = comparison(recording.cell, now, is_narrowed=is_narrowed)
+    return [*differences(recording, now, session.project.root, session.options.args), verdict]
 
 
 def _shell(project: Project, cell: Cell, recording: RecordedCell | None, options: argparse.Namespace) -> int:
