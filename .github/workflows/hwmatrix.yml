@@ -98,9 +98,11 @@ jobs:
       tests: ${{ steps.plan.outputs.tests }}
       builds: ${{ steps.plan.outputs.builds }}
     steps:
-      - uses: actions/checkout@v7
+      - &check-out
+        uses: actions/checkout@v7
         with: {ref: "${{ needs.gate.outputs.commit }}", fetch-depth: 0, submodules: recursive, persist-credentials: false}
-      - name: Install hwmatrix
+      - &install
+        name: Install hwmatrix
         run: |
           mkdir -p .hwmatrix
           echo '*' > .hwmatrix/.gitignore
@@ -133,23 +135,8 @@ jobs:
       matrix: ${{ fromJSON(needs.plan.outputs.builds) }}
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v7
-        with: {ref: "${{ needs.gate.outputs.commit }}", fetch-depth: 0, submodules: recursive, persist-credentials: false}
-      - name: Install hwmatrix
-        run: |
-          mkdir -p .hwmatrix
-          echo '*' > .hwmatrix/.gitignore
-          if [ -n "${HWMATRIX_PACKAGE:-}" ]; then
-            python3 -m venv --clear .hwmatrix/tool
-            .hwmatrix/tool/bin/python -m pip install --quiet "$HWMATRIX_PACKAGE"
-            mkdir .hwmatrix/tool/path
-            ln -s ../bin/hwmatrix .hwmatrix/tool/path/
-            PATH="$PWD/.hwmatrix/tool/path:$PATH"
-          elif ! command -v hwmatrix > /dev/null; then
-            echo 'This runner has no hwmatrix; set HWMATRIX_PACKAGE to where pip can get hwmatrix, such as git+https://HOST/PATH@COMMIT' >&2
-            exit 2
-          fi
-          echo "$PWD/.hwmatrix/tool/path" >> "$GITHUB_PATH"
+      - *check-out
+      - *install
       - uses: actions/download-artifact@v8
         with: {name: plan, path: .hwmatrix/plan}
       - run: exec hwmatrix pipeline build "$JOB"
@@ -168,23 +155,8 @@ jobs:
       matrix: ${{ fromJSON(needs.plan.outputs.tests) }}
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v7
-        with: {ref: "${{ needs.gate.outputs.commit }}", fetch-depth: 0, submodules: recursive, persist-credentials: false}
-      - name: Install hwmatrix
-        run: |
-          mkdir -p .hwmatrix
-          echo '*' > .hwmatrix/.gitignore
-          if [ -n "${HWMATRIX_PACKAGE:-}" ]; then
-            python3 -m venv --clear .hwmatrix/tool
-            .hwmatrix/tool/bin/python -m pip install --quiet "$HWMATRIX_PACKAGE"
-            mkdir .hwmatrix/tool/path
-            ln -s ../bin/hwmatrix .hwmatrix/tool/path/
-            PATH="$PWD/.hwmatrix/tool/path:$PATH"
-          elif ! command -v hwmatrix > /dev/null; then
-            echo 'This runner has no hwmatrix; set HWMATRIX_PACKAGE to where pip can get hwmatrix, such as git+https://HOST/PATH@COMMIT' >&2
-            exit 2
-          fi
-          echo "$PWD/.hwmatrix/tool/path" >> "$GITHUB_PATH"
+      - *check-out
+      - *install
       - uses: actions/download-artifact@v8
         with: {name: plan, path: .hwmatrix/plan}
       - run: exec hwmatrix pipeline test "$JOB"
@@ -204,23 +176,8 @@ jobs:
     if: ${{ !cancelled() && needs.plan.result == 'success' }}
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v7
-        with: {ref: "${{ needs.gate.outputs.commit }}", fetch-depth: 0, submodules: recursive, persist-credentials: false}
-      - name: Install hwmatrix
-        run: |
-          mkdir -p .hwmatrix
-          echo '*' > .hwmatrix/.gitignore
-          if [ -n "${HWMATRIX_PACKAGE:-}" ]; then
-            python3 -m venv --clear .hwmatrix/tool
-            .hwmatrix/tool/bin/python -m pip install --quiet "$HWMATRIX_PACKAGE"
-            mkdir .hwmatrix/tool/path
-            ln -s ../bin/hwmatrix .hwmatrix/tool/path/
-            PATH="$PWD/.hwmatrix/tool/path:$PATH"
-          elif ! command -v hwmatrix > /dev/null; then
-            echo 'This runner has no hwmatrix; set HWMATRIX_PACKAGE to where pip can get hwmatrix, such as git+https://HOST/PATH@COMMIT' >&2
-            exit 2
-          fi
-          echo "$PWD/.hwmatrix/tool/path" >> "$GITHUB_PATH"
+      - *check-out
+      - *install
       - uses: actions/download-artifact@v8
         with: {name: plan, path: .hwmatrix/plan}
       - uses: actions/download-artifact@v8
