@@ -2,25 +2,17 @@
 
 python benchmarks/splitting.py DATA [NAME ...]
 
-DATA is a folder with these files, all under Apache-2.0. The JSON maps test ids to seconds.
-  sbi.json.xz                     `.test_durations` of sbi-dev/sbi at 74f192cd
-  sbi-month-earlier.json.xz       the same at 125959de
-  flashinfer-sm100-cuda13.json.xz one profile of tests/data/unit_test_duration_estimates.csv.gz,
-                                  in flashinfer-ai/flashinfer at 76c58365
-  flashinfer-file-overheads.csv   tests/data/unit_test_overhead_estimates.csv, at the same commit
+recorded.py says what DATA holds.
 """
 
 import argparse
-import csv
 import json
-import lzma
 import shlex
 import statistics
 import sys
 import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -28,6 +20,7 @@ from typing import NamedTuple
 
 from harness import Bench, in_turn, tell
 from pytest_split.algorithms import Algorithms
+from recorded import Seconds, by_file, load, overheads
 
 from orchestrator.agent.plugin.hwmatrix_pytest.dealing import Deal
 from orchestrator.plan.cuts import Times, cut_into
@@ -36,7 +29,6 @@ from orchestrator.results.store import save
 
 CHUNKS = 8
 _RENAMINGS = 25
-Seconds = Mapping[str, float]
 
 
 class Item(NamedTuple):
@@ -47,7 +39,7 @@ class Item(NamedTuple):
 
 def sbi(options: argparse.Namespace) -> None:
     """Planned from month-old times, and scored by today's."""
-    old, new = _load(options.data, "sbi-month-earlier"), _load(options.data, "sbi")
+    old, new = load(options.data, "sbi-month-earlier"), load(options.data, "sbi")
     bound = max(sum(new.values()) / CHUNKS, *new.values())
     ours = _longest(_ours(old, new), new)
     tell("sbi / lower bound", ours, bound, 1.10)
@@ -64,13 +56,13 @@ def sbi(options: argparse.Namespace) -> None:
 
 def flashinfer(options: argparse.Namespace) -> None:
     """A chunk pays the start-up and warm-up of each file that it touches. The bound pays each once."""
-    seconds = _load(options.data, "flashinfer-sm100-cuda13")
-    start_up, warm_up = _overheads(options.data, seconds)
+    seconds = load(options.data, "flashinfer-sm100-cuda13")
+    start_up, warm_up = overheads(options.data, seconds)
     overhead = {file: start_up[file] + warm_up[file] for file in warm_up}
     bound = (sum(seconds.values()) + sum(overhead.values())) / CHUNKS
     # A run records a file's warm-up in the time of its first test, and its start-up nowhere.
     recorded = dict(seconds)
-    for file, tests in _by_file(seconds).items():
+    for file, tests in by_file(seconds).items():
         recorded[tests[0]] += warm_up[file]
     for label, known in (("as recorded", recorded), ("warm-ups unknown", seconds)):
         tell(f"FlashInfer, {label} / lower bound", _longest(_ours(known, seconds), seconds, overhead), bound, 1.10)
@@ -81,7 +73,7 @@ def flashinfer(options: argparse.Namespace) -> None:
 
 def planning(options: argparse.Namespace) -> None:
     """Whole processes, from FlashInfer's times in the history store, or in a file, to a plan."""
-    seconds = _load(options.data, "flashinfer-sm100-cuda13")
+    seconds = load(options.data, "flashinfer-sm100-cuda13")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
         bench.write("matrix.yaml", {"matrix": {"hardware": "cpu"}, "suites": {"unit": {"run": "pytest", "split": 8}}})
@@ -113,8 +105,8 @@ Algorithms.least_duration.value(8, [Item(test) for test in seconds], seconds)
 
 def suite(options: argparse.Namespace) -> None:
     """sbi's tests, each sleeping for a fixed part of its time, in containers on stand-in GPUs."""
-    real = _load(options.data, "sbi")
-    real = {test: real[test] for tests in _by_file(real).values() for test in tests[:: options.every]}
+    real = load(options.data, "sbi")
+    real = {test: real[test] for tests in by_file(real).values() for test in tests[:: options.every]}
     scale = options.seconds / sum(real.values())
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
@@ -151,7 +143,7 @@ def _stand_in_for_gpus(bench: Bench) -> None:
 def _write_suite(bench: Bench, seconds: Seconds) -> dict[str, float]:
     """Gives the times by the ids that the tests have there."""
     written: dict[str, float] = {}
-    for file, tests in _by_file(seconds).items():
+    for file, tests in by_file(seconds).items():
         times = [round(seconds[test], 6) for test in tests]
         bench.write(
             file,
@@ -172,30 +164,6 @@ def _in_containers(bench: Bench, image: str, method: str) -> float:
     return time.perf_counter() - began
 
 
-def _load(data: Path, name: str) -> dict[str, float]:
-    with lzma.open(data / f"{name}.json.xz") as file:
-        return dict(json.load(file))
-
-
-def _overheads(data: Path, seconds: Seconds) -> list[dict[str, float]]:
-    """Start-up and warm-up by file, measured on sm103. A file that has none gets the median."""
-    with (data / "flashinfer-file-overheads.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["profile"] == "sm103-cuda13"]
-    tables = []
-    for column in ("process_startup_seconds", "source_warmup_seconds"):
-        known = {row["source_file"]: float(row[column]) for row in rows}
-        usual = statistics.median(known.values())
-        tables.append({name: known.get(name, usual) for name in _by_file(seconds)})
-    return tables
-
-
-def _by_file(tests: Iterable[str]) -> dict[str, list[str]]:
-    files = defaultdict(list)
-    for test in tests:
-        files[test.partition("::")[0]].append(test)
-    return files
-
-
 def _ours(known: Seconds, tests: Iterable[str]) -> list[list[str]]:
     deal = Deal.from_text(CHUNKS, cut_into(CHUNKS, Times(known)).deal)
     chunks: list[list[str]] = [[] for _ in range(CHUNKS)]
@@ -212,7 +180,7 @@ def _theirs(method: str, known: Seconds, tests: Iterable[str]) -> list[list[str]
 def _longest(chunks: list[list[str]], seconds: Seconds, overhead: Seconds | None = None) -> float:
     assert sorted(test for chunk in chunks for test in chunk) == sorted(seconds)
     return max(
-        sum(seconds[test] for test in chunk) + sum(overhead[file] for file in _by_file(chunk) if overhead)
+        sum(seconds[test] for test in chunk) + sum(overhead[file] for file in by_file(chunk) if overhead)
         for chunk in chunks
     )
 
