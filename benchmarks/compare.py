@@ -7,14 +7,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from containers import cold, edit, trivial
+from containers import cold, edit, runners, trivial
 from harness import Bench
 from rebuilds import cache, compiled
 from scheduling import listing, packing, scale
 
-COMPARISONS = {
-    comparison.__name__: comparison for comparison in (listing, scale, trivial, edit, compiled, cache, packing, cold)
-}
+COMPARISONS = {each.__name__: each for each in (listing, scale, trivial, runners, edit, compiled, cache, packing, cold)}
 
 if unknown := set(sys.argv[1:]) - set(COMPARISONS):
     raise SystemExit(f"no comparison is called {', '.join(unknown)}; choose among {', '.join(COMPARISONS)}")

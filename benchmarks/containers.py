@@ -13,8 +13,8 @@ from harness import Bench, in_turn, tell
 from orchestrator.backends.docker.layout import UV_VOLUME
 from orchestrator.project import open_project
 
-CELLS = 200
-FLAGS = "--rm --init --network none -e NVIDIA_VISIBLE_DEVICES=void"
+CELLS = 100
+FLAGS = "--rm --init -e NVIDIA_VISIBLE_DEVICES=void"
 NOXFILE = """
 import nox
 @nox.session(python=False)
@@ -35,28 +35,33 @@ commands = {command}
 
 
 def trivial(bench: Bench) -> None:
-    bench.use_bootstrap_base()
-    bench.write(
-        "matrix.yaml",
-        {"matrix": {"n": list(range(CELLS))}, "suites": {"unit": {"run": "true", "network": "none"}}},
-    )
-    bench.write(".gitignore", "noxfile.py\ntox.ini\n.tox\n")
-    bench.output("git init")
-    command = f"docker run {FLAGS} {bench.image()} bash -eo pipefail -c true"
+    xargs = f"seq {CELLS} | xargs -P2 -I% {_trivial_cells(bench)}"
+    _against(bench, {"xargs -P2 docker run": xargs}, rounds=3, target=1.0)
+
+
+def runners(bench: Bench) -> None:
+    command = _trivial_cells(bench)
     bench.write("noxfile.py", NOXFILE.format(cells=CELLS, words=shlex.split(command)))
     bench.write("tox.ini", TOX_INI.format(cells=CELLS, command=command))
     bench.time("VIRTUALENV_NO_SEED=1 tox -p 2 --notest")
-    commands = {
-        "hwmatrix": f"hwmatrix run -j 2 --out {bench.out}",
-        "xargs -P2 docker run": f"seq {CELLS} | xargs -P2 -I% {command}",
-        "tox -p 2": "tox -p 2",
-        "nox -j 2 --allow-parallel": "nox -j 2 --allow-parallel",
-        "nox -j 2": "nox -j 2",
-    }
-    times = in_turn({name: partial(bench.seconds, each) for name, each in commands.items()}, 2)
-    ours = times.pop("hwmatrix")
-    for name, theirs in times.items():
-        tell(f"{CELLS} trivial cells / {name}", ours, theirs, 1.0 if "xargs" in name else 0.8)
+    peers = ("tox -p 2", "nox -j 2 --allow-parallel", "nox -j 2")
+    _against(bench, {peer: peer for peer in peers}, rounds=2, target=0.8)
+
+
+def _trivial_cells(bench: Bench) -> str:
+    """Writes their matrix, and gives the `docker run` that does the work of one."""
+    bench.use_bootstrap_base()
+    bench.write("matrix.yaml", {"matrix": {"n": list(range(CELLS))}, "suites": {"unit": "true"}})
+    bench.write(".gitignore", "noxfile.py\ntox.ini\n.tox\n")
+    bench.output("git init")
+    return f"docker run {FLAGS} {bench.image()} bash -eo pipefail -c true"
+
+
+def _against(bench: Bench, peers: dict[str, str], rounds: int, target: float) -> None:
+    commands = {"hwmatrix": f"hwmatrix run -j 2 --out {bench.out}", **peers}
+    times = in_turn({name: partial(bench.seconds, each) for name, each in commands.items()}, rounds)
+    for name in peers:
+        tell(f"{CELLS} trivial cells / {name}", times["hwmatrix"], times[name], target)
 
 
 def edit(bench: Bench) -> None:
