@@ -33,7 +33,7 @@ class Bench:
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def write(self, name: str, content: object) -> None:
-        (self.root / name).parent.mkdir(exist_ok=True)
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
         (self.root / name).write_text(content if isinstance(content, str) else json.dumps(content))
 
     def time(self, command: str) -> Cost:
