@@ -24,7 +24,7 @@ from orchestrator.report.reused_folder import folder_of_session, record_empty_se
 from orchestrator.report.watch import watched_session
 from orchestrator.results.record import Results
 from orchestrator.results.store import load
-from orchestrator.run.folder import output_folder
+from orchestrator.run.folder import SESSIONS, output_folder
 from orchestrator.run.run import executor_type, submitted_in
 from orchestrator.util.text import escape_line, print_lines
 
@@ -115,8 +115,6 @@ def _run(options: argparse.Namespace) -> int:
     run_options = dataclasses.replace(run_options, detach=options.detach, takes_up=is_rerun(options))
     assert run_options.out
     with folder_of_session(run_options.out, options.nox_call, project.file) as folder:
-        if options.detach and folder != run_options.out:
-            raise InputError("--detach: --attach could not merge sessions that share --out; detach each into its own")
         run = run_cells(project, selection, dataclasses.replace(run_options, out=folder))
         weigh_run(run, baseline, allow_known=options.allow_known)
     return print_run(run, as_json=options.json)
@@ -150,6 +148,8 @@ def _attach(options: argparse.Namespace) -> int:
         from orchestrator.report.closing import print_results
 
         return print_results(results, out, as_json=options.json)
+    for other in filter(submitted_in, sorted(out.glob(f"{SESSIONS}/*"))):
+        _tell(f"this run is only the first nox session; another has its own verdict: hwmatrix run --attach {other}")
     run_options = dataclasses.replace(submitted.options, detach=options.detach, cell_output=options.verbose)
     run = run_cells(submitted.project, submitted, run_options)
     weigh_run(run)

@@ -518,8 +518,9 @@ def test_a_nox_session_never_takes_the_verdict_of_another_that_was_detached(proj
     project.write("noxfile.py", "from orchestrator import register_sessions\nregister_sessions()")
     write_matrix(project, {"green": "true", "red": "false"})
     both = ("-s", "cpu-green", "cpu-red", "--")
-    said = project.hwmatrix(*both, *ON_SLURM, "--detach", "--out", project.out, module="nox", code=1).stderr
-    assert "could not merge sessions that share --out" in said
-    said = project.hwmatrix(*both, "--attach", module="nox", code=1).stderr
+    project.hwmatrix(*both, *ON_SLURM, "--detach", "--out", project.out, module="nox")
+    said = project.hwmatrix(*both, "--attach", project.out, module="nox", code=1).stderr
     assert "Session cpu-green was successful" in said
     assert "has no cell of this session" in said
+    [other] = re.findall(r"its own verdict: hwmatrix run --attach (\S+)", said)
+    assert "cpu-red" in project.hwmatrix("run", "--attach", other, code=1).stdout
