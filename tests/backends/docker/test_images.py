@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import tarfile
 import uuid
@@ -168,9 +169,10 @@ def test_small_output_comes_back_with_the_log_and_large_output_from_the_engine(d
     docker_project.write("matrix.yaml", json.dumps({"matrix": {"size": [100_000, 200_000]}, "suites": {"unit": run}}))
     docker_project.hwmatrix("images", "build")
     for size, copies in ((100_000, 0), (200_000, 1)):
-        with faulty_engine(docker_project) as engine:
-            (cell,) = docker_project.run(f"size={size}").values()
-        assert engine.calls["GET /containers/archive"] == copies
+        (cell,) = docker_project.run(f"size={size}").values()
+        # A checkpoint, on a thread of its own, also copies from a cell that happens to be slow.
+        calls = (docker_project.out / "debug.log").read_text()
+        assert len(re.findall(r"attempt_\d+ transport: GET \S+/archive", calls)) == copies
         (kept,) = cell["attempts"][0]["artifacts"]
         checksum = subprocess.check_output(["cksum"], input=(docker_project.out / kept).read_bytes()).decode()
         assert docker_project.log(cell) == f"1\n2\n3{checksum}"
