@@ -51,4 +51,4 @@ def test_doctor_rules_out_none_of_our_own_a100_cells(podman, podman_project, dri
         done = podman_project.hwmatrix("doctor", "-f", ours, "--backend", "docker", "--json", code=None)
     finally:
         podman.write_cdi()
-    assert [cell["reason"] for cell in json.loads(done.stdout)["cells"] if "-a100-" in cell["id"]] == [None] * 15
+    assert [cell["reason"] for cell in json.loads(done.stdout)["cells"] if "-a100-" in cell["id"]] == [None] * 17

@@ -13,7 +13,7 @@ from support.stories.story import Story, tell
 
 from orchestrator.attempts import attempt
 from orchestrator.causes import reader
-from orchestrator.judging import conclusion, job_records
+from orchestrator.judging import conclusion, ranks
 from orchestrator.results import chunks
 from orchestrator.results.identity import Runs
 
@@ -64,7 +64,7 @@ def test_a_rerun_must_answer_a_failed_test_that_a_failing_retry_skipped(monkeypa
 @pytest.mark.parametrize(
     "changes",
     [
-        [(job_records, "_as_one", lambda ranks: ranks[0])],
+        [(ranks, "_as_one", lambda views: views[0])],
         [(reader._Reader, "programs", lambda *words, **options: [])],
         [(conclusion, "with_unanswered_failures", lambda records: records[-1])],
         [(attempt, "wrong_when_built", lambda *words: None), (attempt, "wrong_when_run", lambda *words: None)],
