@@ -24,11 +24,11 @@ def check(folder: Path, data: Path) -> None:
     project.tests = {SUITE: project.tests[SUITE]}
     project.write("matrix.yaml", project.matrix(mounts=[f"{project.jobs}:{project.jobs}:rw"]))
     project.commit()
+    project.env["HWMATRIX_BACKEND"] = "docker"
+    project.use_bootstrap_base()
     jobs, night = Jobs(project), Event("night", 0)
     play_a_night(project, jobs, night)
 
-    project.env["HWMATRIX_BACKEND"] = "docker"
-    project.use_bootstrap_base()
     mounts = f"-v {project.root}:/project:ro -v {project.jobs}:{project.jobs}"
     start = f"docker run --rm --init {mounts} -e WEEK_JOB -w /project {project.image()}"
     plain = [job._replace(command=f"{start} {job.command}") for job in Plain().plan(project, night)]
