@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from orchestrator.results.analysis.failures import function_of
 from orchestrator.results.gpu_time import bill
 from orchestrator.results.record import CellResult, Results
 from orchestrator.util.text import abbreviated_list, counted, duration, shorten
@@ -61,7 +62,7 @@ def _always_skipped(cells: Sequence[CellResult]) -> list[str]:
     by_function: dict[str, list[str]] = defaultdict(list)
     for name in skipped:
         if name not in ran:
-            by_function[name.partition("[")[0] if "::" in name.partition("[")[0] else name].append(name)
+            by_function[function_of(name)].append(name)
     return [
         f"{shorten(function)} ({len(cases):,} cases)" if len(cases) > 1 else shorten(cases[0])
         for function, cases in by_function.items()
