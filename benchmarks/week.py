@@ -39,7 +39,7 @@ def play(folder: Path, data: Path, clone: Path) -> None:
     write_matrices(project)
     project.commit()
     jobs = Jobs(project)
-    events = week_of(project, clone, given.MONDAY)
+    events = week_of(project, clone)
     flakes = tuple(fault for event in events for fault in event.faults if fault.kind == "flake")
     play_a_night(project, jobs, Event("night", -given.DAY, faults=flakes))
 

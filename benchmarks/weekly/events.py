@@ -3,7 +3,6 @@
 import random
 import subprocess
 from collections.abc import Iterable
-from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -28,11 +27,11 @@ class Event(NamedTuple):
         return any(fault.kind in kinds for fault in self.faults)
 
 
-def week_of(project: Project, clone: Path, monday: datetime) -> list[Event]:
+def week_of(project: Project, clone: Path) -> list[Event]:
     """Each merge is tested once as a pull request, halfway from the merge before it, and once as a push."""
     events = [Event("night", day * given.DAY) for day in range(7)]
     before = 0.0
-    for time, changed in _merges(clone, monday):
+    for time, changed in _merges(clone):
         events += [Event("pull request", (before + time) / 2, changed), Event("push", time, changed)]
         before = time
     chance = random.Random(given.SEED)
@@ -40,8 +39,8 @@ def week_of(project: Project, clone: Path, monday: datetime) -> list[Event]:
     return _with_failures(project, [event._replace(faults=_trouble(project, chance)) for event in events])
 
 
-def _merges(clone: Path, monday: datetime) -> list[tuple[float, tuple[str, ...]]]:
-    start = int(monday.timestamp())
+def _merges(clone: Path) -> list[tuple[float, tuple[str, ...]]]:
+    start = int(given.MONDAY.timestamp())
     log = ["git", "-C", str(clone), "log", "--first-parent", "--reverse", "--no-renames", "--name-only"]
     log += ["--format=%x00%ct", f"--since={start}", f"--until={start + 7 * given.DAY}", given.COMMIT]
     done = subprocess.run(log, capture_output=True, text=True)
@@ -53,7 +52,7 @@ def _merges(clone: Path, monday: datetime) -> list[tuple[float, tuple[str, ...]]
 
 def _trouble(project: Project, chance: random.Random) -> tuple[Fault, ...]:
     """It strikes a test of one row, a long one more often, so a side that runs less meets less."""
-    seconds = {test: each for tests in project.tests.values() for test, each in tests.items()}
+    seconds = project.durations
     return tuple(
         Fault(chance.choice(project.rows), chance.choices(list(seconds), list(seconds.values()))[0], kind)
         for kind, rate in given.TROUBLE.items()

@@ -31,7 +31,7 @@ class Jobs:
         [clean] = self._once(job, {})
         own = {step.test for step in clean}
         faults = {test: kind for test, kind in faults_of(job, event).items() if test in own}
-        tries = self._once(job, {test: kind for test, kind in faults.items() if kind != "lost"})
+        tries = self._once(job, raised_by_tests(faults))
         lost = [clean[: index + 1] for index, step in enumerate(clean) if faults.get(step.test) == "lost"]
         return [*lost, *tries]
 
@@ -67,3 +67,8 @@ class Jobs:
 
 def faults_of(job: Job, event: Event) -> dict[str, str]:
     return {fault.test: fault.kind for fault in event.faults if fault.row == job.row}
+
+
+def raised_by_tests(faults: Mapping[str, str]) -> dict[str, str]:
+    """A lost runner is only modelled."""
+    return {test: kind for test, kind in faults.items() if kind != "lost"}

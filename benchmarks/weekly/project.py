@@ -47,12 +47,17 @@ class Project(Bench):
         self.write("conftest.py", Path(__file__).with_name("stand_in.py").read_text())
         self.write("pytest.ini", _PYTEST_INI)
         self.write(".gitignore", "__pycache__\n")
-        self.write(".test_durations", {test: each for tests in self.tests.values() for test, each in tests.items()})
+        self.write(".test_durations", self.durations)
         inventory = folder / "inventory.yaml"
         inventory.write_text(json.dumps({"gpus": [{"id": f"GPU-{gpu}", "hardware": gpu} for gpu in given.GPUS]}))
         self.env |= {"HWMATRIX_INVENTORY": str(inventory), "HWMATRIX_BACKEND": "host"}
         self.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
         self.output("git init -b main && git config user.name week && git config user.email week@example.com")
+
+    @property
+    def durations(self) -> dict[str, float]:
+        """The seconds of the tests of every suite."""
+        return {test: each for tests in self.tests.values() for test, each in tests.items()}
 
     def matrix(self, *, split: bool = True, **defaults: Any) -> dict[str, Any]:
         suites: dict[str, Any] = {}

@@ -11,7 +11,7 @@ from orchestrator.results import store
 from orchestrator.results.record import Results
 from weekly import assumptions as given
 from weekly.events import Event
-from weekly.jobs import Job, Jobs, faults_of
+from weekly.jobs import Job, Jobs, faults_of, raised_by_tests
 from weekly.project import Project, Row
 
 _JUDGING = "--baseline main --allow-known"
@@ -109,7 +109,7 @@ def judge(project: Project, jobs: Jobs, event: Event) -> tuple[bool, Results]:
     """Executes every job of a pull request once. Gives whether the report is green, and what it says."""
     results = []
     for job in Pipeline().plan(project, event):
-        folder = project.begin_job({test: kind for test, kind in faults_of(job, event).items() if kind != "lost"})
+        folder = project.begin_job(raised_by_tests(faults_of(job, event)))
         jobs.execute(job.command, folder)
         results.append(str(folder / "results-1"))
     # As in the workflow, the report's copy of the history also gets what the jobs ran at the base.

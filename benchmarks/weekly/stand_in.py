@@ -29,7 +29,7 @@ class Process:
         self.seconds: dict[str, float] = {}
         self._orders = json.loads((folder / "orders.json").read_text())
         self._log = folder / "log.jsonl"
-        earlier = map(json.loads, self._log.read_text().splitlines() if self._log.exists() else [])
+        earlier = map(json.loads, self._log.read_text().splitlines())
         self._past_faults = {test for test, _, fault in earlier if fault and fault != "broken"}
         self._warm_files: set[str] = set()
         self._has_lost_the_gpu = False

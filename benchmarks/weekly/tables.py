@@ -55,8 +55,12 @@ def print_all(weeks: Mapping[str, Week]) -> None:
 
 
 def _figures(week: Week, runners: int) -> Figures:
-    every = list(zip(week, waits([run.bill for run in week], runners), strict=True))
+    every = _with_waits(week, runners)
     return Figures(*_sums(pair for pair in every if pair[0].event.kind == "pull request"), *_sums(every))
+
+
+def _with_waits(week: Week, runners: int) -> list[tuple[Outcome, float]]:
+    return list(zip(week, waits([run.bill for run in week], runners), strict=True))
 
 
 def _sums(runs: Iterable[tuple[Outcome, float]]) -> tuple[float, float]:
@@ -67,12 +71,12 @@ def _sums(runs: Iterable[tuple[Outcome, float]]) -> tuple[float, float]:
 def _print_kinds(weeks: Mapping[str, Week]) -> None:
     print("\npull requests, by the number of suites that hwmatrix ran: GPU-minutes for each, and the mean wait")
     suites = {index: run.suites for index, run in enumerate(weeks[OURS]) if run.event.kind == "pull request"}
+    runs = {name: _with_waits(weeks[name], given.POOLS[0]) for name in (PLAIN, OURS)}
     for count in sorted(set(suites.values())):
         alike = [index for index in suites if suites[index] == count]
         line = f"{count} suites, {len(alike):>2} pull requests"
         for name in (PLAIN, OURS):
-            waited = waits([run.bill for run in weeks[name]], given.POOLS[0])
-            minutes, wait = _sums((weeks[name][index], waited[index]) for index in alike)
+            minutes, wait = _sums(runs[name][index] for index in alike)
             line += f"    {name} {minutes / len(alike):6,.0f} {wait:4.0f}"
         print(line)
 
