@@ -1,5 +1,7 @@
 """A cell's log is whole, once, whatever the engine does with its own."""
 
+from itertools import zip_longest
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +14,7 @@ LINES = 40_000
 #: The pause lets a cut fall while the cell runs. The log ends with no newline.
 NOISY = rf"printf 'not UTF-8: \377\n'; seq {LINES}; sleep 1; seq {LINES}; printf 'the error'; exit 4"
 WHOLE = [*map(str, range(1, LINES + 1))] * 2 + ["the error"]
+REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()
 
 
 @pytest.fixture(params=["docker", "podman"])
@@ -40,6 +43,13 @@ def lines_after_the_first(project, cell):
     return (project.out / cell["attempts"][-1]["log"]).read_text(errors="replace").splitlines()[1:]
 
 
+def first_difference(lines, expected):
+    """In CI, pytest would print every line of both."""
+    return next(
+        ((number, *pair) for number, pair in enumerate(zip_longest(lines, expected)) if len(set(pair)) > 1), None
+    )
+
+
 @pytest.mark.parametrize(
     ("faults", "rotate"), [(lambda kind: None, rotate_regardless), (cut_the_attachment, rotate_by_default)]
 )
@@ -47,7 +57,7 @@ def test_the_log_is_whole_once(noisy, faults, rotate):
     with faulty_engine(noisy, faults, edit=rotate):
         (cell,) = noisy.run(code=1).values()
     assert cell["attempts"][0]["exit_code"] == 4
-    assert lines_after_the_first(noisy, cell) == WHOLE
+    assert first_difference(lines_after_the_first(noisy, cell), WHOLE) is None
 
 
 def test_output_that_is_gone_for_good_is_the_engines_fault(noisy):
@@ -69,6 +79,38 @@ def test_a_cut_at_any_byte_is_mended(output, cut, size):
     for _ in range(2):
         assert relay.catch_up([*in_frames(output, size), (STDERR, b"early, late")])
     assert (b"".join(out), b"".join(errors)) == (output, b"early, late")
+
+
+def as_docker_logs(entry):
+    """One item for each byte, since each that is not UTF-8 is replaced by itself."""
+    for character in entry.decode(errors="surrogateescape"):
+        is_text = not "\udc80" <= character <= "\udcff"
+        yield from [bytes([byte]) for byte in character.encode()] if is_text else [REPLACEMENT]
+
+
+@given(st.lists(st.sampled_from([b"a", b"\n", b"\xff", b"\xbd", "█".encode()])).map(b"".join), st.integers(1, 9))
+def test_a_cut_is_mended_from_a_log_that_replaces_bytes(output, size):
+    """Docker ends a long entry even within a character, which is then replaced too."""
+    entries = [list(as_docker_logs(entry)) for _, entry in in_frames(output, size)]
+    logged = [item for entry in entries for item in entry]
+    for cut in range(len(output) + 1):
+        out = []
+        relay = Relay(out.append, out.append)
+        relay.pass_on(in_frames(output[:cut], 4))
+        for _ in range(2):
+            assert relay.catch_up([(STDOUT, b"".join(entry)) for entry in entries])
+        assert b"".join(out) == output[:cut] + b"".join(logged[cut:])
+
+
+@pytest.mark.parametrize(
+    ("written", "logged"), [(b"\xff", REPLACEMENT), (b"\xff", b"\xff"), (REPLACEMENT, REPLACEMENT)]
+)
+def test_a_line_that_ends_in_a_replaced_byte_is_not_repeated(written, logged):
+    out = []
+    relay = Relay(out.append, out.append)
+    relay.pass_on([(STDOUT, b"odd: %s\n" % written)])
+    assert relay.catch_up([(STDOUT, b"odd: %s\n" % logged), (STDOUT, b"\n"), (STDOUT, b"1\n")])
+    assert b"".join(out) == b"odd: %s\n\n1\n" % written
 
 
 @pytest.mark.parametrize("rotated", [b"", b"3\n", b"2\n3\n4\n5\n"])

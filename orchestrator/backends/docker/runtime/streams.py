@@ -4,6 +4,7 @@ Output comes from an attachment made before the start, which no log setting affe
 engine's log, once the container has ended. That log is first compared with what has been passed on.
 """
 
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -26,6 +27,9 @@ _HEADER_BYTES = 8
 _TAIL_BYTES = 4096
 #: Logs replace bytes that are not UTF-8, and may add a line's end. So places are counted in printable ASCII alone.
 _UNCOUNTED = bytes(byte for byte in range(256) if not 0x20 <= byte < 0x7F)
+#: What Docker's log holds for each byte that is not UTF-8. It counts as that one byte.
+_REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()
+_ONE_BYTE = re.compile(_REPLACEMENT + b"|.", re.DOTALL)
 
 
 def frames(response: Response, *, terminal: bool) -> Iterator[Frame]:
@@ -59,8 +63,8 @@ class _Place:
         self.counted += len(counted)
         self.checksum = zlib.crc32(counted, self.checksum)
         self.tail = (self.tail + counted)[-_TAIL_BYTES:]
-        trailing = len(chunk) - len(chunk.rstrip(_UNCOUNTED))
-        self.beyond = trailing if counted else self.beyond + trailing
+        trailing = chunk[len(chunk.rstrip(_UNCOUNTED)) :].replace(_REPLACEMENT, b"?")
+        self.beyond = len(trailing) if counted else self.beyond + len(trailing)
 
     def advance_to(self, goal: "_Place", chunk: bytes) -> bytes:
         """Gives what is left of the chunk."""
@@ -68,10 +72,10 @@ class _Place:
             step = goal.counted - self.counted
             self.advance(chunk[:step])
             chunk = chunk[step:]
-        leading = len(chunk) - len(chunk.lstrip(_UNCOUNTED))
-        step = min(leading, max(goal.beyond - self.beyond, 0))
-        self.advance(chunk[:step])
-        return chunk[step:]
+        leading = chunk[: len(chunk) - len(chunk.lstrip(_UNCOUNTED))]
+        passed = _ONE_BYTE.findall(leading)[: max(goal.beyond - self.beyond, 0)]
+        self.beyond += len(passed)
+        return chunk.removeprefix(b"".join(passed))
 
 
 class Relay:
