@@ -1,6 +1,7 @@
 """What planning yields. Facts are already filled in; {{source}}, {{out}} and {{args}} are left for the run."""
 
 import re
+from collections.abc import Iterable
 from datetime import date
 from typing import Any, Literal
 
@@ -340,6 +341,10 @@ class Cell(Struct, frozen=True, kw_only=True):
     def row(self) -> dict[str, str]:
         """Its axes without `suite`."""
         return {name: value for name, value in self.axes.items() if name != "suite"}
+
+
+def secret_names(cells: Iterable[Cell]) -> set[str]:
+    return {name for cell in cells for name in cell.settings.pass_env}
 
 
 class Pruned(Struct, frozen=True, kw_only=True):

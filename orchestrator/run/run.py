@@ -14,7 +14,7 @@ from orchestrator.history.store.projects import ProjectKey
 from orchestrator.judging.attempt_record import AttemptRecord
 from orchestrator.judging.conclusion import conclude
 from orchestrator.machine_settings import machine_settings
-from orchestrator.plan.cell import Cell, Selection
+from orchestrator.plan.cell import Cell, Selection, secret_names
 from orchestrator.plan.verdicts import expiry_notices, unexcused
 from orchestrator.results.analysis.hints import hidden_module_notices, ignored_file_notices
 from orchestrator.results.store import FILE_NAME, Recorder
@@ -162,8 +162,7 @@ class Run:
         self.results.complete = True
 
     def _point_out_unset_variables(self, cells: Sequence[Cell]) -> None:
-        wanted = {name for cell in cells for name in cell.settings.pass_env}
-        for name in sorted(wanted - set(machine_settings().environ)):
+        for name in sorted(secret_names(cells) - set(machine_settings().environ)):
             self._session.notice(f"{name} is listed in pass_env but is not set here, so cells do not get it")
         changes = [
             each for cell in cells for each in (*cell.settings.env.values(), *cell.settings.install_env.values())

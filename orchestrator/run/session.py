@@ -20,7 +20,7 @@ from orchestrator.hardware.discovery.machine import usable_cpus
 from orchestrator.history.project_history import History
 from orchestrator.leases.pool import Lease, Pool, hold_run
 from orchestrator.machine_settings import machine_settings
-from orchestrator.plan.cell import Cell
+from orchestrator.plan.cell import Cell, secret_names
 from orchestrator.plan.verdicts import utc_today
 from orchestrator.project import Project
 from orchestrator.run.building.build_steps import BuildSteps
@@ -77,7 +77,7 @@ class RunSession:
         self.notice(text)
 
     def conceal_secrets_of(self, cells: Iterable[Cell]) -> None:
-        for name in {name for cell in cells for name in cell.settings.pass_env}:
+        for name in secret_names(cells):
             self.secrets.add(machine_settings().environ.get(name, ""))
 
     def hold(self) -> None:

@@ -13,7 +13,7 @@ from orchestrator.attempts.work import Work
 from orchestrator.errors import InputError, Refusal
 from orchestrator.judging.attempt_record import AttemptRecord
 from orchestrator.machine_settings import machine_settings
-from orchestrator.plan.cell import Cell
+from orchestrator.plan.cell import Cell, secret_names
 from orchestrator.results.record import Results
 from orchestrator.results.store import FILE_NAME
 from orchestrator.run.cluster.folder import ClusterFolder, S
@@ -143,7 +143,7 @@ class ClusterExecutor(Executor, Generic[R, S]):
             )
             for work in first
         }
-        passed = {name for work in first for name in work.cell.settings.pass_env}
+        passed = secret_names(work.cell for work in first)
         common = Submission(
             results=self.results,
             file=str(session.project.file),
