@@ -50,7 +50,7 @@ class MachineSettings:
     @property
     def lock_dir(self) -> Path:
         """Shared by every user and run, so it does not follow TMPDIR."""
-        return expanded(self.environ.get("HWMATRIX_LOCK_DIR") or "/tmp/hwmatrix-locks").absolute()
+        return Path(os.path.abspath(expanded(self.environ.get("HWMATRIX_LOCK_DIR") or "/tmp/hwmatrix-locks")))
 
     @property
     def own_paths(self) -> tuple[Path, ...]:

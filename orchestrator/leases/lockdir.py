@@ -8,7 +8,6 @@ import fcntl
 import hashlib
 import os
 import secrets
-import shutil
 import stat
 import tempfile
 import time
@@ -19,8 +18,8 @@ from typing import NamedTuple
 
 from orchestrator.errors import MachineError
 from orchestrator.machine_settings import machine_settings
+from orchestrator.util.shared_files import DRAFT, make_shared_folder, mark_of
 
-_DRAFT = "draft-"
 _RUN = "run-"
 _ABANDONED_DRAFT_SECONDS = 60
 _LARGEST_FILE = 1 << 16
@@ -65,7 +64,7 @@ class LockDirectory:
     def publish(self, prefix: str, content: bytes = b"") -> Held:
         """The file appears complete and locked, or not at all."""
         with self._writing():
-            writer, draft = tempfile.mkstemp(dir=self.path, prefix=_DRAFT)
+            writer, draft = tempfile.mkstemp(dir=self.path, prefix=DRAFT)
             held = None
             try:
                 with os.fdopen(writer, "wb") as file:
@@ -113,7 +112,7 @@ class LockDirectory:
             os.unlink(self.path / name)
 
     def sweep(self) -> None:
-        for entry in filter(None, map(self.read, self.names((_RUN, _DRAFT)))):
+        for entry in filter(None, map(self.read, self.names((_RUN, DRAFT)))):
             old = time.time() - entry.modified > _ABANDONED_DRAFT_SECONDS
             if not entry.alive and (old or entry.name.startswith(_RUN)):
                 self.discard(entry.name)
@@ -122,7 +121,7 @@ class LockDirectory:
         with self._writing():
             # A copy of the directory, as in an image, has the same mark but not the same locks.
             status = self.path.stat()
-            return _digest(f"{_mark(self.path)} {status.st_dev} {status.st_ino}")
+            return _digest(f"{mark_of(self.path)} {status.st_dev} {status.st_ino}")
 
     def run_is_alive(self, run_id: str) -> bool:
         return any(entry and entry.alive for entry in map(self.read, self.names(_run_prefix(run_id))))
@@ -130,8 +129,7 @@ class LockDirectory:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         try:
-            if not self.path.exists():
-                _create(self.path)
+            make_shared_folder(self.path)
             yield
         except OSError as error:
             raise self._unusable(error) from error
@@ -162,32 +160,6 @@ def run_is_alive(run_id: str) -> bool:
 def lock_dir_id() -> str:
     """The same for two processes exactly when they see each other's locks."""
     return LockDirectory().identity()
-
-
-def _create(path: Path) -> None:
-    """It appears with its mode already set, whatever the umask. One that exists is left as its owner made it."""
-    for parent in reversed(path.parents):
-        if not parent.exists():
-            with suppress(FileExistsError):
-                parent.mkdir()
-                parent.chmod(0o755)
-    draft = Path(tempfile.mkdtemp(dir=path.parent, prefix=f".{path.name}."))
-    draft.chmod(0o1777)
-    # Never empty, or a second creator's rename would replace it.
-    _mark(draft)
-    try:
-        draft.rename(path)
-    except OSError:
-        shutil.rmtree(draft)
-        if not path.is_dir():
-            raise
-
-
-def _mark(directory: Path) -> str:
-    """The directory's random name. A symbolic link is made with its content in one step, and anyone can read it."""
-    with suppress(FileExistsError):
-        os.symlink(secrets.token_hex(16), directory / "id")
-    return os.readlink(directory / "id")
 
 
 def _is_locked(descriptor: int) -> bool:

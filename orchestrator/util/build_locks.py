@@ -4,26 +4,21 @@ import fcntl
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from orchestrator.errors import Cancelled
 from orchestrator.machine_settings import machine_settings
 from orchestrator.util.digests import digest
+from orchestrator.util.shared_files import make_shared_file, make_shared_folder
 
 
 def _open(purpose: str, name: str) -> int:
     folder = machine_settings().lock_dir / "builds"
-    for shared in (folder.parent, folder):
-        with suppress(FileExistsError):
-            shared.mkdir(parents=True)
-            shared.chmod(0o1777)
+    make_shared_folder(folder.parent)
+    make_shared_folder(folder)
     path = folder / f"{purpose}-{digest(name)}"
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_EXCL)
-    except FileExistsError:
-        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
-    os.fchmod(descriptor, 0o444)
-    return descriptor
+    make_shared_file(path)
+    return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
 
 
 def _take(descriptor: int) -> bool:

@@ -251,3 +251,18 @@ def test_a_lock_directory_has_its_own_id_and_says_when_it_is_unusable(monkeypatc
     monkeypatch.setenv("HWMATRIX_LOCK_DIR", str(tmp_path / "file"))
     with pytest.raises(MachineError, match="HWMATRIX_LOCK_DIR"):
         take(pool(), CPU)
+
+
+def test_a_link_in_the_lock_directorys_place_makes_no_folder_where_it_points(monkeypatch, tmp_path):
+    (tmp_path / "locks").symlink_to(tmp_path / "elsewhere")
+    monkeypatch.setenv("HWMATRIX_LOCK_DIR", str(tmp_path / "locks"))
+    with pytest.raises(MachineError, match="HWMATRIX_LOCK_DIR"):
+        lock_dir_id()
+    assert not (tmp_path / "elsewhere").exists()
+
+
+def test_the_lock_directory_may_be_named_through_a_folder_that_is_not_made_yet(monkeypatch, tmp_path):
+    monkeypatch.setenv("HWMATRIX_LOCK_DIR", f"{tmp_path}/build/../locks")
+    through = lock_dir_id()
+    monkeypatch.setenv("HWMATRIX_LOCK_DIR", f"{tmp_path}/locks")
+    assert lock_dir_id() == through

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import lease_worker, needs
+from support import first_use, lease_worker, needs
 from support.lease_worker import MACHINE
 
 from orchestrator.leases.pool import Need, Pool, run_is_alive
@@ -92,6 +92,18 @@ def test_a_second_user_waits_for_a_lease_and_outlives_its_owner(start, locks):
     assert second.stdout.readline().startswith(f"first-cell (root, pid {holder.pid}) holds G0, G1")
     kill(holder)
     assert (second.communicate()[0], second.returncode) == ("dead runs: ['first']\n", 0)
+
+
+@pytest.mark.parametrize("users", [(0, OTHER_USER), (OTHER_USER, 0), (OTHER_USER, OTHER_USER + 1), (0, 0)])
+def test_a_second_user_may_come_at_any_moment_while_the_first_makes_the_lock_directory(locks, users):
+    if os.getuid():
+        needs.missing("root, to become a second user")
+    folder = locks.parents[1]
+    command = [sys.executable, first_use.__file__, folder, *map(str, users)]
+    done = subprocess.run(command, capture_output=True, text=True, umask=0o077, check=False)
+    assert (done.stderr, done.returncode) == ("", 0)
+    assert int(done.stdout) > 5
+    assert [*folder.rglob(".*"), *folder.rglob("draft-*")] == []
 
 
 def test_four_runs_share_eight_gpus_while_one_is_killed(start, locks, tmp_path):
