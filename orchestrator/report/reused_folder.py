@@ -8,7 +8,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator import tables
 from orchestrator.errors import InputError
 from orchestrator.history.project_history import History
 from orchestrator.results.gather import relocated
@@ -16,7 +15,7 @@ from orchestrator.results.merge import merge, with_origins
 from orchestrator.results.record import FORMAT, Results
 from orchestrator.results.store import FILE_NAME, SET_ASIDE, load, save
 from orchestrator.run.folder import NOX_CALL, SESSIONS, clear_reports, create_folder
-from orchestrator.run.run import executor_type
+from orchestrator.run.run import submitted_in
 
 
 @contextmanager
@@ -62,7 +61,7 @@ def _set_aside(out: Path) -> None:
     """A folder is left alone if its results.json is not hwmatrix's, or its run is still on a cluster."""
     with suppress(InputError, OSError):
         load(out)
-        if not any(executor_type(name).submitted(out) for name in tables.EXECUTORS):
+        if not submitted_in(out):
             (out / FILE_NAME).replace(out / SET_ASIDE)
             clear_reports(out)
 

@@ -37,11 +37,15 @@ def create_folder(folder: Path) -> None:
     (folder / ".gitignore").write_text("*\n")
 
 
+def later_sessions(out: Path) -> list[Path]:
+    """The folders of a nox call's sessions but the first, without what else has been put beside them."""
+    return sorted(folder for folder in out.glob(f"{SESSIONS}/[0-9]*") if (folder / DEBUG_LOG).is_file())
+
+
 def clear_reports(out: Path) -> None:
     """Logs, artifacts and whatever else the folder holds stay."""
     (out / NOX_CALL).unlink(missing_ok=True)
-    sessions = [folder for folder in out.glob(f"{SESSIONS}/[0-9]*") if (folder / DEBUG_LOG).is_file()]
-    for folder in (out, *sessions):
+    for folder in (out, *later_sessions(out)):
         clear_rendered_reports(folder)
         (folder / FILE_NAME).unlink(missing_ok=True)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orchestrator import tables
 from orchestrator.attempts.jobs import need_of
-from orchestrator.errors import Cancelled, InputError, MachineError, Refusal
+from orchestrator.errors import Cancelled, MachineError, Refusal
 from orchestrator.history.store.projects import ProjectKey
 from orchestrator.judging.attempt_record import AttemptRecord
 from orchestrator.judging.conclusion import conclude
@@ -36,11 +36,13 @@ def executor_type(name: str) -> type[Executor]:
 
 
 def submitted_in(out: Path) -> Submitted | None:
-    """The run that was left on a cluster from this folder. None if it is over."""
-    used = [executor for executor in map(executor_type, tables.EXECUTORS) if executor.was_used_in(out)]
-    if not used:
-        raise InputError(f"--attach: {out} holds no run on a cluster; give the --out folder of one")
-    return next(filter(None, (executor.submitted(out) for executor in used)), None)
+    """The run that was left on a cluster from this folder. None if there is none, or it is over."""
+    return next(filter(None, (executor_type(name).submitted(out) for name in tables.EXECUTORS)), None)
+
+
+def was_submitted_from(out: Path) -> bool:
+    """Whether the folder is of a run on a cluster, over or not."""
+    return any(executor_type(name).was_used_in(out) for name in tables.EXECUTORS)
 
 
 @contextmanager

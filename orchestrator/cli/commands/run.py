@@ -24,8 +24,8 @@ from orchestrator.report.reused_folder import folder_of_session, record_empty_se
 from orchestrator.report.watch import watched_session
 from orchestrator.results.record import Results
 from orchestrator.results.store import load
-from orchestrator.run.folder import SESSIONS, output_folder
-from orchestrator.run.run import executor_type, submitted_in
+from orchestrator.run.folder import later_sessions, output_folder
+from orchestrator.run.run import executor_type, submitted_in, was_submitted_from
 from orchestrator.util.text import escape_line, print_lines
 
 EXAMPLES = """\
@@ -140,6 +140,8 @@ def _attach(options: argparse.Namespace) -> int:
     if given := [_flag(name) for name, value in vars(options).items() if value and name not in allowed]:
         raise InputError(f"--attach follows a run as it was submitted, so it takes no {', '.join(given)}")
     out = Path(options.attach).resolve() if options.attach else _last_run(options.file)
+    if not was_submitted_from(out):
+        raise InputError(f"--attach: {out} holds no run on a cluster; give the --out folder of one")
     submitted = submitted_in(out)
     results = submitted.results if submitted else load(out)
     if options.within:
@@ -148,7 +150,7 @@ def _attach(options: argparse.Namespace) -> int:
         from orchestrator.report.closing import print_results
 
         return print_results(results, out, as_json=options.json)
-    for other in filter(submitted_in, sorted(out.glob(f"{SESSIONS}/*"))):
+    for other in filter(submitted_in, later_sessions(out)):
         _tell(f"this run is only the first nox session; another has its own verdict: hwmatrix run --attach {other}")
     run_options = dataclasses.replace(submitted.options, detach=options.detach, cell_output=options.verbose)
     run = run_cells(submitted.project, submitted, run_options)

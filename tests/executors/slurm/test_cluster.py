@@ -519,6 +519,9 @@ def test_a_nox_session_never_takes_the_verdict_of_another_that_was_detached(proj
     write_matrix(project, {"green": "true", "red": "false"})
     both = ("-s", "cpu-green", "cpu-red", "--")
     project.hwmatrix(*both, *ON_SLURM, "--detach", "--out", project.out, module="nox")
+    (project.out / "sessions" / ".DS_Store").touch()
+    (project.out / "sessions" / "9").mkdir()
+    (project.out / "sessions" / "9" / "debug.log").touch()  # As a local session of an earlier call leaves it.
     said = project.hwmatrix(*both, "--attach", project.out, module="nox", code=1).stderr
     assert "Session cpu-green was successful" in said
     assert "has no cell of this session" in said
