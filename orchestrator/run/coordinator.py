@@ -20,7 +20,7 @@ from orchestrator.run.retry import Again, next_step, pause_after
 from orchestrator.util.text import abbreviated_list
 
 T = TypeVar("T")
-Inbox = queue.SimpleQueue[Callable[[], None]]
+Inbox = queue.Queue[Callable[[], None]]
 #: Gets all the attempts of one run of a cell, once there is to be no other.
 Settled = Callable[[Sequence[AttemptRecord]], None]
 
@@ -67,7 +67,7 @@ class Coordinator:
         self._progress = progress
         self._clock = clock or Clock()
         self._may_retry = may_retry
-        self._inbox: Inbox = queue.SimpleQueue()
+        self._inbox: Inbox = queue.Queue()
         self._order = itertools.count()
         #: What is awaited, for the debug log.
         self._awaited: dict[int, object] = {}

@@ -1,7 +1,11 @@
 """The run loop's retries, with a fake executor and clock."""
 
 import logging
+import signal
 import threading
+import time
+from concurrent.futures import Future
+from types import SimpleNamespace
 
 import pytest
 from support.loop import ENVIRONMENT, Events, FakeClock, ScriptedExecutor, ended
@@ -137,3 +141,25 @@ def test_the_debug_log_says_each_minute_what_a_stuck_run_waits_for_and_masks_sec
     assert text.count("still waiting for a100-unit (attempt 1)") == 3
     assert "the token is" in text
     assert "hunter2" not in text
+
+
+def test_a_signal_whose_handler_outlasts_the_loops_wait_still_cancels():
+    stop, job, ends = threading.Event(), Future(), []
+    executor = SimpleNamespace(serve=lambda: None, cancel=lambda: job.set_result("cancelled"))
+    coordinator = Coordinator(executor, stop, Events())
+    coordinator.when_done("a job", job, ends.append)
+    ends_by_itself = threading.Timer(60, job.set_result, ["ran to its end"])
+
+    def slow_handler(*_):
+        time.sleep(0.3)
+        stop.set()
+
+    before = signal.signal(signal.SIGUSR1, slow_handler)
+    try:
+        ends_by_itself.start()
+        threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1]).start()
+        coordinator.run()
+    finally:
+        ends_by_itself.cancel()
+        signal.signal(signal.SIGUSR1, before)
+    assert ends == ["cancelled"]

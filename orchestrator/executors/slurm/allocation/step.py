@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Queue
 
 from orchestrator.backends.job import Job
 from orchestrator.errors import BackendError, Cancelled, MissingMount
@@ -30,7 +30,7 @@ class _Step:
     def __init__(self, session: RunSession) -> None:
         self._session = session
         self._say = partial(messages.send, sys.stdout.buffer)
-        self._jobs: SimpleQueue[Job] = SimpleQueue()
+        self._jobs: Queue[Job] = Queue()
         self._end_the_job: Callable[[], None] = lambda: None
 
     def serve(self, take_this_node: Callable[[], ThisNode]) -> None:
