@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 
 #: Refused with a 500; dropped before the engine hears it; dropped after the engine has acted; cut in the answer.
 FAULTS = ("error", "drop", "lose-answer", "cut-answer")
-#: One more fault, "cut-later", ends an answer without a word once it is longer than this.
+#: One more fault, "cut-later", ends an answer without a word after this many bytes.
 CUT_LATER_BYTES = 200_000
 _ERROR = b'{"message":"ttrpc: closed"}'
 
@@ -66,9 +66,10 @@ class _Call(socketserver.BaseRequestHandler):
                 data = source.recv(1 << 20)
                 if not data or (fault == "lose-answer" and source is engine):
                     return
-                answered += len(data) if source is engine else 0
-                if fault == "cut-later" and answered > CUT_LATER_BYTES:
+                if fault == "cut-later" and source is engine and answered + len(data) > CUT_LATER_BYTES:
+                    client.sendall(data[: CUT_LATER_BYTES - answered])
                     return
+                answered += len(data) if source is engine else 0
                 if fault == "cut-answer" and source is engine:
                     client.sendall(data[: max(data.find(b"\r\n\r\n") + 4, len(data) - 20)])
                     return
