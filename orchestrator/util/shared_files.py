@@ -16,11 +16,12 @@ DRAFT = "draft-"
 
 def make_shared_folder(path: Path) -> None:
     """One that everybody may write to. Its missing parents, which only their maker may write to, appear with it."""
-    while missing := [folder for folder in (path, *path.parents) if not os.path.lexists(folder)]:
+    while not os.path.lexists(path):
+        top = next((parent for parent in reversed(path.parents) if not os.path.lexists(parent)), path)
         try:
-            _make_at_once(missing[-1], path)
+            _make_at_once(top, path)
         except OSError:
-            if not missing[-1].is_dir():  # Or else somebody was quicker.
+            if not top.is_dir():  # Or else somebody was quicker.
                 raise
 
 
